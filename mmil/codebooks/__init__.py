@@ -1,0 +1,1 @@
+"""Dictionaries of codes, and the encoding of a bag by one."""

@@ -1,0 +1,66 @@
+"""Centre features, flatten their strongest directions, and scale each row to unit length.
+
+    c = (x - mean) * scale,    y = c - U' diag(1 - g) U c,    row = [y / |y|, BIAS]
+
+U holds the leading principal directions of c, and g_i = sqrt((l_r + m) / (l_i + m)), for eigenvalues l
+with mean m and the first that is left alone l_r. This whitens by (l + m)^-1/2 where that matters, and gives
+each row's length from r products instead of D:  |y|^2 = |c|^2 - sum_i (1 - g_i^2) (U_i.c)^2.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmil.compute.halves import narrow, widen
+
+BIAS = 0.3
+RANK = 256
+
+
+@dataclass
+class Conditioning:
+    mean: np.ndarray  # (D,)
+    scale: np.ndarray  # (D,)
+    directions: np.ndarray  # (r, D)
+    gains: np.ndarray  # (r,)
+
+    def centred(self, features: np.ndarray) -> np.ndarray:
+        centred = widen(features)
+        centred -= self.mean
+        centred *= self.scale
+        return centred
+
+    def flatten(self, centred: np.ndarray) -> np.ndarray:
+        """c to y. The map is symmetric, so it also carries weights on y back to weights on c."""
+        return centred - (centred @ self.directions.T * (1 - self.gains)) @ self.directions
+
+    def lengths(self, centred: np.ndarray) -> np.ndarray:
+        along = centred @ self.directions.T
+        squares = np.einsum("ij,ij->i", centred, centred) - (along * along) @ (1 - self.gains**2)
+        return np.sqrt(np.maximum(squares, 1e-12))
+
+    def write_rows(self, features: np.ndarray, out: np.ndarray) -> None:
+        """Fill padded float16 rows."""
+        flat = self.flatten(self.centred(features))
+        flat /= np.sqrt(np.maximum(np.einsum("ij,ij->i", flat, flat), 1e-12))[:, None]
+        out[:, : flat.shape[1]], out[:, flat.shape[1]] = narrow(flat), BIAS
+
+
+def fit(sample: np.ndarray, standardise: bool) -> Conditioning:
+    """Learn from (n, D) float32 rows, which are overwritten. `standardise` first gives each column unit variance."""
+    mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    sample -= mean
+    scale = inverse_deviations(sample, mean) if standardise else np.ones_like(mean)
+    sample *= scale
+    values, vectors = np.linalg.eigh(sample.T @ sample / len(sample))
+    values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
+    rank = min(RANK, len(values) - 1)
+    damped = values + values.mean() + 1e-30
+    return Conditioning(mean, scale, np.ascontiguousarray(vectors[:, :rank].T), np.sqrt(damped[rank] / damped[:rank]))
+
+
+def inverse_deviations(centred: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """1 / deviation of each column, and 0 for a column that is constant but for round-off."""
+    deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(centred))
+    varies = deviation > 1e-6 * np.abs(mean) + 1e-30
+    return np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)

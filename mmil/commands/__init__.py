@@ -1,0 +1,1 @@
+"""The command line: it names the stages' options, calls a stage and prints."""

@@ -1,0 +1,107 @@
+"""Results as text on standard output."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from mmil.data.tables import write_table
+from mmil.messages import count
+
+_NAMES = {
+    "accuracy": "accuracy",
+    "mean_class_accuracy": "mean class accuracy",
+    "map": "mAP (11-point, VOC2007)",
+    "map_area": "mAP (area, VOC2010)",
+    "auroc": "AUROC",
+    "precision": "mean precision",
+    "recall": "mean recall",
+}
+_CLASS_COLUMNS = {
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "ap": "AP (11)",
+    "auroc": "AUROC",
+}
+_WIDEST_CONFUSION = 30
+
+
+def show(stage: str, result: Any, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
+    elif stage in AS_TEXT:
+        print("\n".join(AS_TEXT[stage](result)))
+    elif stage == "dump":
+        write_table(sys.stdout, result)
+
+
+def _table(rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
+    """Aligned columns, the first `left` of them to the left. Control characters in names are shown, not sent."""
+    cells = [[text if (text := str(cell)).isprintable() else ascii(text) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join((str.ljust if i < left else str.rjust)(cell, widths[i]) for i, cell in enumerate(row)).rstrip()
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.2f}"
+
+
+def _evaluation(result: dict[str, Any]) -> Iterator[str]:
+    notes = [f"{count(result['bags'], 'bag')} scored"]
+    if result["include_seen"]:
+        notes.append(f"INCLUDING {result['seen']} seen in training, so this is no fair test")
+    elif result["seen"]:
+        notes.append(f"{result['seen']} left out as seen in training (itself, a copy or its group)")
+    if result["skipped"]:
+        notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
+    yield from ("; ".join(notes), "")
+    intervals = {name: " to ".join(map(_percent, ends)) for name, ends in result["intervals"].items()}
+    rows = [
+        (title, _percent(result[name]), intervals.get(name, "")) for name, title in _NAMES.items() if name in result
+    ]
+    yield from _table([("", "%", "95% interval"), *rows])
+    classes = result["classes"]
+    columns = [name for name in _CLASS_COLUMNS if any(name in figures for figures in classes.values())]
+    columns = [name for name in columns if name != "accuracy" or "recall" not in columns]
+    each = [(name, of["bags"], *(_percent(of.get(column)) for column in columns)) for name, of in classes.items()]
+    yield from ("", *_table([("class", "bags", *(_CLASS_COLUMNS[name] for name in columns)), *each]))
+    if "confusion" in result:
+        yield from ("", *_confusion(**result["confusion"]))
+
+
+def _confusion(classes: list[str], counts: list[list[int]]) -> Iterator[str]:
+    if len(classes) <= _WIDEST_CONFUSION:
+        rows = [(f"{i + 1:2} {name}", *(n or "." for n in counts[i])) for i, name in enumerate(classes)]
+        return _table([("confusion: true \\ predicted", *range(1, len(classes) + 1)), *rows])
+    mistakes = [(classes[i], classes[j], n) for i, row in enumerate(counts) for j, n in enumerate(row) if i != j and n]
+    return _table([("most confused: true", "predicted", "bags"), *sorted(mistakes, key=lambda row: -row[2])[:15]], 2)
+
+
+def _info(result: dict[str, Any]) -> Iterator[str]:
+    facts = [
+        (name.replace("_", " "), f"{value:,}" if isinstance(value, int) else value)
+        for name, value in result.items()
+        if value and not isinstance(value, dict)
+    ]
+    yield from _table(facts, 2)
+    yield from ("", *_table([("class", "bags"), *((name, bags or "") for name, bags in result["classes"].items())]), "")
+    recipe = [
+        (stage, ", ".join(f"{k}={v}" for k, v in settings.items())) for stage, settings in result["recipe"].items()
+    ]
+    yield from _table([("stage", "settings"), *recipe], 2)
+    shapes = [
+        (name, of["type"], " x ".join(map(str, of["shape"])))
+        for name, of in result["datasets"].items()
+        if all(of["shape"])
+    ]
+    yield from ("", *_table([("dataset", "type", "shape"), *shapes], 3))
+
+
+AS_TEXT: dict[str, Callable[[Any], Iterator[str]]] = {
+    "demo": _evaluation,
+    "run": _evaluation,
+    "evaluate": _evaluation,
+    "info": _info,
+}

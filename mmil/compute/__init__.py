@@ -1,0 +1,1 @@
+"""What makes the methods fast: compiled loops, vector registers and threads."""

@@ -1,0 +1,21 @@
+"""The one way that loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# No "nnan" or "ninf": the kernels start their maxima from infinity.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile on first use, cache on disk, and run without the GIL."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written
+        return numba.njit(**_OPTIONS)(function)

@@ -1,0 +1,140 @@
+# mypy: allow-untyped-defs, allow-untyped-calls
+"""Vectors of float32 that live in registers, for use inside compiled loops.
+
+numba has no float16 and vectorises only simple loops. These primitives give it both, on any processor:
+LLVM splits a vector that is wider than the hardware's. Arrays must be C-contiguous and are indexed flat,
+with no bounds check. A uint16 array stands for float16 and is converted on the way in and out.
+"""
+
+import operator
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+
+_INT = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, lanes):
+        self.lanes = lanes
+        self.llvm = ir.VectorType(ir.FloatType(), lanes)
+        super().__init__(f"float32x{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager, vector):
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _address(context, builder, array_type, array, index):
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _stored_as(array, lanes):
+    if array.layout != "C" or array.dtype not in (types.uint16, types.float32):
+        raise TypeError(f"vectors need a contiguous float32 or uint16 array, not {array}")
+    return ir.VectorType(ir.HalfType() if array.dtype == types.uint16 else ir.FloatType(), lanes)
+
+
+def _broadcast(builder, value, vector):
+    first = builder.insert_element(ir.Constant(vector.llvm, None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, vector.lanes), None))
+
+
+@intrinsic(prefer_literal=True)
+def load(_, array, index, lanes):
+    """`array.flat[index : index + lanes]`; `lanes` is a constant."""
+    vector = Vector(lanes.literal_value)
+    stored = _stored_as(array, vector.lanes)
+
+    def generate(context, builder, signature, arguments):
+        address = _address(context, builder, array, *arguments[:2])
+        value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
+        return value if stored == vector.llvm else builder.fpext(value, vector.llvm)
+
+    return vector(array, types.intp, lanes), generate
+
+
+@intrinsic
+def store(_, array, index, vector):
+    """`array.flat[index : index + lanes] = vector`."""
+    stored = _stored_as(array, vector.lanes)
+
+    def generate(context, builder, signature, arguments):
+        address = _address(context, builder, array, *arguments[:2])
+        value = arguments[2] if stored == vector.llvm else builder.fptrunc(arguments[2], stored)
+        builder.store(value, builder.bitcast(address, stored.as_pointer()), align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def splat(_, value, lanes):
+    """`value` in every lane; `lanes` is a constant."""
+    vector = Vector(lanes.literal_value)
+    return vector(types.float32, lanes), lambda _, builder, __, arguments: _broadcast(builder, arguments[0], vector)
+
+
+@intrinsic
+def total(_, vector):
+    """The sum of the lanes."""
+
+    def generate(context, builder, signature, arguments):
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), vector.llvm])
+        add = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{vector.lanes}f32")
+        return builder.call(add, [ir.FloatType()(-0.0), arguments[0]], fastmath=("reassoc",))
+
+    return types.float32(vector), generate
+
+
+@intrinsic
+def sqrt(_, vector):
+    def generate(context, builder, signature, arguments):
+        kind = ir.FunctionType(vector.llvm, [vector.llvm])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{vector.lanes}f32")
+        return builder.call(root, arguments)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def prefetch(_, array, index):
+    """Start fetching the cache line that holds `array.flat[index]`."""
+
+    def generate(context, builder, signature, arguments):
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, _INT(0), _INT(2), _INT(1)])  # for reading, into L2, data
+
+    return types.void(array, types.intp), generate
+
+
+def _define(operators, instruction):
+    """Give vectors an arithmetic operator; the right side is a vector or a number."""
+
+    @intrinsic
+    def apply(_, left, right):
+        scalar = not isinstance(right, Vector)
+
+        def generate(context, builder, signature, arguments):
+            other = _broadcast(builder, arguments[1], left) if scalar else arguments[1]
+            return getattr(builder, instruction)(arguments[0], other, flags=("contract",))
+
+        return left(left, types.float32 if scalar else left), generate
+
+    def choose(left, right):
+        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
+
+    for symbol in operators:
+        overload(symbol)(choose)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub, operator.isub), "fsub")
+_define((operator.mul,), "fmul")

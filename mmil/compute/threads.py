@@ -1,0 +1,98 @@
+"""Parallel work on threads.
+
+The heavy loops release the GIL, so threads share one copy of the data and leave no process behind. Each
+piece of work runs its libraries on one thread, which also makes results independent of the number of jobs.
+"""
+
+import ctypes
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def available_cores() -> int:
+    """The cores that the affinity mask, Slurm and a container's quota leave to this process."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    with suppress(KeyError, ValueError):
+        limits.append(int(os.environ["SLURM_CPUS_PER_TASK"]))
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        limits.append(math.ceil(int(quota) / int(period)))
+    return max(1, min(limits))
+
+
+@contextmanager
+def single_threaded_libraries() -> Iterator[Callable[[], object]]:
+    """Hold BLAS and OpenMP to one thread. OpenMP's limit is a thread's own: new ones must call what is yielded."""
+    from threadpoolctl import ThreadpoolController
+
+    libraries = ThreadpoolController()
+    with libraries.limit(limits=1):
+        yield lambda: libraries.limit(limits=1, user_api="openmp")
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each image's temporaries back to the kernel, and faulting them in again costs a fifth of the time."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(-3, 16 * 2**20)  # M_MMAP_THRESHOLD
+        mallopt(-1, 64 * 2**20)  # M_TRIM_THRESHOLD
+
+
+@contextmanager
+def _workers(jobs: int) -> Iterator[ThreadPoolExecutor]:
+    _keep_freed_memory()
+    with single_threaded_libraries() as limit_this_thread:
+        pool = ThreadPoolExecutor(jobs, initializer=limit_this_thread)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | None) -> R:
+    """The result of `task`, with `other` run beside it."""
+    with _workers(jobs or available_cores()) as pool:
+        result = pool.submit(task)
+        pool.submit(other).result()
+        return result.result()
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T], jobs: int | None) -> Iterator[R]:
+    """`map` on threads, never more than a few items ahead of the reader."""
+    jobs = jobs or available_cores()
+    with _workers(jobs) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 4 * jobs:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def in_turns(tasks: Sequence[Iterator[R]], jobs: int | None) -> Iterator[tuple[int, R]]:
+    """Advance iterators on threads, a step at a time, and yield (task, value) as steps end.
+
+    Taking turns lets the last few tasks end together, where whole tasks would leave cores idle.
+    """
+    jobs = jobs or available_cores()
+    waiting = deque(range(len(tasks)))
+    with _workers(jobs) as pool:
+        running: dict[Future[R | None], int] = {}
+        while waiting or running:
+            while waiting and (len(running) < jobs or len(running) + len(waiting) < 2 * jobs):
+                task = waiting.popleft()
+                running[pool.submit(next, tasks[task], None)] = task
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                task = running.pop(future)
+                if (value := future.result()) is not None:
+                    running[pool.submit(next, tasks[task], None)] = task
+                    yield task, value

@@ -1,0 +1,122 @@
+"""What a data set holds: its classes, its bags with their labels, and each bag's images."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mmil.errors import InputError, some
+
+
+class TrueBox(NamedTuple):
+    """An annotated object. It is only ever used for scoring."""
+
+    label: str
+    box: tuple[int, int, int, int]
+    difficult: bool
+
+
+class Image(NamedTuple):
+    path: str  # below the catalog's root
+    captions: tuple[str, ...] = ()
+    objects: tuple[TrueBox, ...] = ()
+    digest: str = ""  # of the file, once it has been read
+    size: tuple[int, int] = (0, 0)
+
+
+class Bag(NamedTuple):
+    name: str
+    images: tuple[Image, ...]
+    group: str = ""
+    split: str = ""  # the data set's own: "train", "test" or neither
+    digest: str = ""
+
+    def digests(self) -> set[str]:
+        """Bags that share any of these are copies, in whole or in part."""
+        return {self.digest, *(image.digest for image in self.images)}
+
+
+class Skipped(NamedTuple):
+    name: str
+    cause: str
+    bag: str
+    digest: str = ""
+
+
+@dataclass
+class Catalog:
+    root: str
+    classes: list[str]
+    bags: list[Bag]
+    labels: np.ndarray  # (bags, classes) int8: 1 present, -1 absent, 0 unknown
+    negative_label: str = ""
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [bag.name for bag in self.bags]
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.asarray(self.labels.any(axis=1))
+
+    def take(self, indices: Sequence[int] | np.ndarray) -> Self:
+        return replace(self, bags=[self.bags[i] for i in indices], labels=self.labels[np.asarray(indices, int)])
+
+    def with_negative_label(self, name: str | None, source: object) -> Self:
+        """Turn the class `name` into the mark of bags that hold no class."""
+        if name is None or name == self.negative_label:
+            return self
+        if name not in self.classes:
+            raise InputError(f"{source}: --negative-label {name} is none of its labels ({some(self.classes, 8)})")
+        column = self.classes.index(name)
+        classes = [other for other in self.classes if other != name]
+        if not classes:
+            raise InputError(f"{source}: every label is {name}; add bags of at least one class")
+        return replace(self, classes=classes, labels=np.delete(self.labels, column, axis=1), negative_label=name)
+
+    def fingerprint(self) -> str:
+        """Changes with anything that a fit could learn from, and not with where the files lie."""
+        bags = [(bag.name, bag.digest, bag.group, bag.split) for bag in self.bags]
+        return digest_of(json.dumps([self.classes, self.negative_label, bags]).encode() + self.labels.tobytes())
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def digest_of_bag(image_digests: Sequence[str]) -> str:
+    return image_digests[0] if len(image_digests) == 1 else digest_of(" ".join(image_digests).encode())
+
+
+def label_matrix(present: Sequence[Collection[str]], classes: Iterable[str] = ()) -> tuple[list[str], np.ndarray]:
+    """Sorted classes and their labels. A bag with any label lacks the other classes; one with none is unknown."""
+    names = sorted({*classes}.union(*present))
+    column = {name: i for i, name in enumerate(names)}
+    labels = np.zeros((len(present), len(names)), np.int8)
+    for row, held in zip(labels, present, strict=True):
+        if held:
+            row[:] = -1
+            row[[column[name] for name in held]] = 1
+    return names, labels
+
+
+def is_exclusive(labels: np.ndarray) -> bool:
+    """Whether every bag has exactly one of several classes."""
+    return labels.shape[1] > 1 and bool(((labels > 0).sum(axis=1) == 1).all() and labels.all())
+
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def settle_validation(parts: Sequence[str], labels: np.ndarray) -> list[str]:
+    """Validation bags train where there are labelled test bags, and are the test bags otherwise."""
+    has_test = any(part == "test" and row.any() for part, row in zip(parts, labels, strict=True))
+    return [("train" if has_test else "test") if part == "val" else part for part in parts]

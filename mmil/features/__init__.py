@@ -1,0 +1,1 @@
+"""From pixels to the feature vectors of an image's regions."""

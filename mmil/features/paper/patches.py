@@ -1,0 +1,94 @@
+"""Fused descriptors of an image's patches: each descriptor at unit length, then the whole row."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from mmil.compute.halves import narrow
+from mmil.compute.jit import compiled
+from mmil.features.paper import gist, hog, lab, lbp, sift
+from mmil.features.paper.layer import PATCH, Layer
+from mmil.features.settings import DESCRIPTORS
+from mmil.regions.grid import Windows
+
+cv2.setNumThreads(0)  # images run in parallel instead
+
+_DESCRIBE = {
+    "hog": hog.describe,
+    "lbp": lbp.describe,
+    "gist": gist.describe,
+    "sift": sift.describe,
+    "lab": lab.describe,
+}
+
+
+def describe_windows(pixels: np.ndarray, windows: Sequence[Windows], names: Sequence[str]) -> np.ndarray:
+    """(patches, D) float16 for a uint8 image, grey or RGB, in the order of `grid.boxes_of(windows)`."""
+    grey, colour = _channels(pixels, names)
+
+    def layers() -> Iterator[Layer]:
+        for size, tops, lefts in windows:
+            scale = PATCH / size
+            yield Layer(
+                _resize(grey, None, scale),
+                None if colour is None else _resize(colour, None, scale),
+                tuple(top * scale for top in tops),
+                tuple(left * scale for left in lefts),
+            )
+
+    return _fuse(layers(), sum(len(scale.tops) * len(scale.lefts) for scale in windows), names)
+
+
+def describe_boxes(pixels: np.ndarray, boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """The same for boxes of any shape, each cut out and squashed to a patch."""
+    grey, colour = _channels(pixels, names)
+
+    def layers() -> Iterator[Layer]:
+        for x0, y0, x1, y1 in boxes:
+            cut = None if colour is None else _resize(colour[y0:y1, x0:x1], (PATCH, PATCH))
+            yield Layer(_resize(grey[y0:y1, x0:x1], (PATCH, PATCH)), cut, (0,), (0,))
+
+    return _fuse(layers(), len(boxes), names)
+
+
+def _channels(pixels: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
+    is_grey = pixels.ndim == 2
+    grey = (pixels if is_grey else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)) * np.float32(1 / 255)
+    if "lab" not in names:
+        return grey, None
+    return grey, cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if is_grey else pixels, cv2.COLOR_RGB2Lab)
+
+
+def _resize(image: np.ndarray, size: tuple[int, int] | None, scale: float = 0) -> np.ndarray:
+    return image if scale == 1 else cv2.resize(image, size, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
+def _fuse(layers: Iterator[Layer], count: int, names: Sequence[str]) -> np.ndarray:
+    out = np.empty((count, sum(DESCRIPTORS[name] for name in names)), np.float32)
+    start = 0
+    for layer in layers:
+        parts = tuple(_DESCRIBE[name](layer) for name in names)
+        _join_units(parts, out[start : start + len(parts[0])])
+        start += len(parts[0])
+    return narrow(out)
+
+
+@compiled
+def _join_units(parts: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    lengths = np.empty(len(parts), np.float32)
+    for n in range(len(out)):
+        present = 0
+        for i in range(len(parts)):
+            values, squares = parts[i][n], np.float32(0)
+            for d in range(len(values)):
+                squares += values[d] * values[d]
+            lengths[i] = np.sqrt(squares) if squares > 1e-6 else np.inf  # a flat patch's round-off is no signal
+            present += int(squares > 1e-6)
+        at = 0
+        for i in range(len(parts)):
+            values, target = parts[i][n], out[n, at:]
+            scale = np.float32(1 / (lengths[i] * np.sqrt(max(present, 1))))
+            for d in range(len(values)):
+                target[d] = values[d] * scale
+            at += len(values)

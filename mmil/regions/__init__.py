@@ -1,0 +1,1 @@
+"""Where in an image to look: grids, proposals and the geometry of boxes."""

@@ -1,0 +1,1 @@
+"""From scores to decisions and to figures of merit."""

@@ -1,0 +1,34 @@
+"""Turn scores into labels."""
+
+import numpy as np
+
+from mmil.data.catalog import is_exclusive
+from mmil.scoring.ranking import average_precision
+
+
+def decide(scores: np.ndarray, thresholds: np.ndarray | None, at_most_one: bool) -> np.ndarray:
+    """(B, C) bool: the classes that reach their threshold, if there are thresholds, and the best if one is wanted."""
+    margins = scores if thresholds is None else scores - thresholds
+    chosen = np.ones(scores.shape, bool) if thresholds is None else margins >= 0
+    return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if at_most_one else chosen
+
+
+def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each class, the threshold of the best F1, midway between the two scores that it parts."""
+    thresholds = np.zeros(scores.shape[1], np.float32)
+    for column, (values, truth) in enumerate(zip(scores.T, labels.T, strict=True)):
+        order = np.argsort(-values[truth != 0], kind="stable")
+        ranked, hits = values[truth != 0][order], np.cumsum(truth[truth != 0][order] > 0)
+        cuts = np.flatnonzero(ranked[:-1] > ranked[1:])
+        if len(cuts):
+            cut = cuts[np.argmax(hits[cuts] / (cuts + 1 + hits[-1]))]
+            thresholds[column] = (ranked[cut] + ranked[cut + 1]) / 2
+    return thresholds
+
+
+def cross_validated_merit(scores: np.ndarray, labels: np.ndarray) -> float:
+    """What settings are chosen by: mean class accuracy for one label a bag, else mean average precision."""
+    if is_exclusive(labels):
+        right = scores.argmax(axis=1) == labels.argmax(axis=1)
+        return float(np.mean([right[truth > 0].mean() for truth in labels.T if (truth > 0).any()]))
+    return float(np.nanmean([average_precision(*pair)[1] for pair in zip(scores.T, labels.T, strict=True)]))

@@ -1,0 +1,131 @@
+"""`mmil learn-codebook`"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+
+from mmil.compute.threads import alongside, in_order, in_turns, single_threaded_libraries
+from mmil.errors import InputError
+from mmil.messages import count, log, progress
+from mmil.stages.instances import dimension_of, instance_counts, pooled_sample, sample_of, within_budget
+from mmil.stages.parameters import Help, Jobs, Out, Seed, Split, stage
+from mmil.stages.selection import Training, training_bags
+from mmil.stores.contents import Arrays
+from mmil.stores.outputs import claim
+from mmil.stores.reading import Store
+
+if TYPE_CHECKING:
+    from mmil.codebooks.conditioning import Conditioning
+
+_CONDITIONING_SAMPLE = 15_000
+
+
+@stage
+def learn_codebook(
+    features: Annotated[Path, Help("A store of features.")],
+    out: Out,
+    *,
+    split: Split = None,
+    method: Annotated[Literal["mmdl"], Help("How codes are learnt.")] = "mmdl",
+    clusters: Annotated[int, Help("Positive clusters of each class (K).", least=1, most=1000)] = 10,
+    iterations: Annotated[int, Help("Rounds of sampling, solving and reassigning (N).", least=1, most=1000)] = 5,
+    lambda_: Annotated[float, Help("Weight of the hinge loss.", above=0)] = 1.0,
+    sigma: Annotated[float, Help("Temperature of the instance weights (Eq. 4).", above=0)] = 0.5,
+    portion: Annotated[float, Help("Share of each positive bag drawn in a round.", above=0, most=1)] = 0.7,
+    condition: Annotated[bool, Help("Centre, whiten and normalise the features first. The paper does not.")] = True,
+    solver: Annotated[Literal["dense", "liblinear"], Help("mmil's own solver, or the paper's.")] = "dense",
+    tolerance: Annotated[float, Help("Duality gap at which the dense solver stops.", least=1e-4, below=1)] = 0.01,
+    memory: Annotated[float, Help("GiB for training instances; beyond it each bag is sampled.", above=0)] = 2.0,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+) -> Path:
+    """Learn a dictionary of G-codes, K + 1 for each class, from the training bags.
+
+    Example: mmil learn-codebook features.h5 --split split.csv -o codebook.h5
+    """
+    loop = {"clusters": clusters, "iterations": iterations, "lambda_": lambda_, "sigma": sigma, "portion": portion}
+    loop |= {"solver": solver, "tolerance": tolerance}  # type: ignore[dict-item]
+    with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
+        training = training_bags(store, split)
+        available = instance_counts(store)[training.indices]
+        # The row itself, and the solvers' scores and bookkeeping for it.
+        sizes = within_budget(available, int(memory * 2**30 / (2 * dimension_of(store) + 16 * clusters + 160)))
+        settings = {"method": method, **{name.strip("_"): value for name, value in loop.items()}}
+        settings |= {"condition": condition, "seed": seed}
+        settings |= {"instances": int(available.sum()), "instances_used": int(sizes.sum())}
+        header = training.header("codebook", "learn-codebook", settings)
+        if output.holds(header):
+            log.info(f"{out}: up to date")
+            return out
+        if sizes.sum() < available.sum():
+            log.info(
+                f"{features}: sampling {sizes.sum():,} of {available.sum():,} instances to fit --memory {memory:g}"
+            )
+        header.learnt |= _learn(store, training, sizes, loop, condition, seed, jobs)
+        output.write_store(header, training.classes_only)
+    log.info(f"{out}: {count(len(header.learnt['codes/weights']), 'code')} from {count(len(sizes), 'bag')}")
+    return out
+
+
+def _learn(
+    store: Store,
+    training: Training,
+    sizes: np.ndarray,
+    loop: dict[str, Any],
+    condition: bool,
+    seed: int,
+    jobs: int | None,
+) -> Arrays:
+    from mmil.codebooks import conditioning, mmdl
+    from mmil.codebooks.codebook import Codebook
+
+    def fit_conditioning() -> "Conditioning | None":
+        if not condition:
+            return None
+        sample = pooled_sample(store, training.indices, _CONDITIONING_SAMPLE, seed, jobs)
+        return conditioning.fit(sample, standardise="import" in store.recipe)
+
+    # Neither of these can use two cores, but they can run side by side.
+    fitted = alongside(fit_conditioning, lambda: import_module("sklearn.cluster"), jobs)
+    offsets = np.cumsum([0, *sizes])
+    rows = _training_rows(store, training.indices, offsets, fitted, seed, jobs)
+    settings, labels = mmdl.Settings(**loop), training.catalog.labels
+    tasks = [
+        mmdl.learn(rows, offsets, column, settings, np.random.default_rng([seed, c]))
+        for c, column in enumerate(labels.T)
+    ]
+    weights: dict[int, np.ndarray] = {}
+    objectives: list[list[float]] = [[] for _ in tasks]
+    steps = progress(in_turns(tasks, jobs), len(tasks) * settings.iterations, "codebook", "solves")
+    for column, (codes, objective) in steps:
+        weights[column] = codes
+        objectives[column].append(objective)
+    learnt = np.concatenate([weights[column] for column in range(len(tasks))])
+    with single_threaded_libraries():
+        codebook = Codebook.from_rows(learnt, dimension_of(store), fitted)
+    return codebook.arrays() | {"codes/objective": np.array(objectives)}
+
+
+def _training_rows(
+    store: Store, indices: np.ndarray, offsets: np.ndarray, fitted: "Conditioning | None", seed: int, jobs: int | None
+) -> np.ndarray:
+    from mmil.compute.halves import aligned_zeros, padded
+
+    dimension = dimension_of(store)
+    rows = aligned_zeros((offsets[-1], padded(dimension + 1)), np.float16)
+
+    def fill(position: int) -> None:
+        start, stop = offsets[position : position + 2]
+        features = sample_of(store, indices[position], stop - start, seed)
+        if fitted:
+            fitted.write_rows(features, rows[start:stop])
+        elif features.dtype == np.float16 or np.abs(features).max() < 6e4:
+            rows[start:stop, :dimension] = features
+        else:
+            raise InputError(f"{store.path}: its values are too large for --no-condition; leave that option out")
+
+    for _ in progress(in_order(fill, range(len(indices)), jobs), len(indices), "reading", "bags"):
+        pass
+    return rows

@@ -1,0 +1,22 @@
+"""Every stage, in the order of `mmil --help`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mmil.stages.demo import demo
+from mmil.stages.dump import dump
+from mmil.stages.encode import encode
+from mmil.stages.evaluate import evaluate
+from mmil.stages.extract import extract
+from mmil.stages.info import info
+from mmil.stages.learn_codebook import learn_codebook
+from mmil.stages.predict import predict
+from mmil.stages.propose import propose
+from mmil.stages.run import run
+from mmil.stages.split import split
+from mmil.stages.train_classifier import train_classifier
+
+STAGES: list[Callable[..., Any]] = [
+    *(demo, run, propose, extract, split, learn_codebook, encode),
+    *(train_classifier, evaluate, predict, info, dump),
+]

@@ -1,0 +1,89 @@
+"""Which bags a stage trains on and which it scores, and the record of what a fit saw."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmil.data.catalog import Catalog, digest_of, settle_validation
+from mmil.data.path_tables import PATH, split_of
+from mmil.data.tables import Row, plain_name, read_table
+from mmil.errors import InputError, some
+from mmil.messages import count, log
+from mmil.stores.contents import Header, History, Source
+
+
+def parts_of(catalog: Catalog, store: Path, split: Path | None, *histories: History) -> np.ndarray | None:
+    """Each bag's part (train, test or blank) by the table, else an upstream fit, else the data set; else None."""
+    if split:
+        return _from_table(catalog, store, split)
+    bags = catalog.bags
+    candidates = [[history.split.get((bag.name, bag.digest), "") for bag in bags] for history in histories]
+    return next((np.array(parts) for parts in (*candidates, [bag.split for bag in bags]) if any(parts)), None)
+
+
+def _from_table(catalog: Catalog, store: Path, split: Path) -> np.ndarray:
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for row in read_table(split, {"name": ("name", "bag", *PATH), "split": ("split",)}):
+        rows[plain_name(row.cells["name"])].append(row)
+    listed = {name: split_of(name, its_rows) for name, its_rows in rows.items()}
+    names = [plain_name(name) for name in catalog.names]
+    absent = sorted(listed.keys() - {*names, *(plain_name(entry.bag) for entry in catalog.skipped)})
+    if len(absent) == len(listed):
+        raise InputError(f"{split}: names no bag of {store}, whose names are like {names[0]}, not {absent[0]}")
+    if absent:
+        log.warning(f"{split}: {count(len(absent), 'name')} not in {store} ({some(absent)})")
+    return np.array(settle_validation([listed.get(name, "") for name in names], catalog.labels))
+
+
+@dataclass
+class Training:
+    """The labelled training bags of a source, with the classes that they can teach."""
+
+    source: Source
+    indices: np.ndarray
+    catalog: Catalog
+    history: History
+
+    def header(self, kind: str, stage: str, settings: dict[str, Any]) -> Header:
+        """The header of a fit on these bags. Its recipe changes with the bags and with the split."""
+        inputs = digest_of(f"{self.catalog.fingerprint()} {sorted(self.history.split.items())}".encode())
+        header = self.source.header.then(kind, stage, settings | {"bags": len(self.indices), "inputs": inputs})
+        return replace(header, history=self.history)
+
+    @property
+    def classes_only(self) -> Catalog:
+        """The catalog of a codebook or model, which holds no bags."""
+        return replace(self.catalog.take([]), root="", skipped=[])
+
+
+def training_bags(source: Source, split: Path | None) -> Training:
+    catalog, upstream = source.catalog, source.header.history
+    parts = parts_of(catalog, source.path, split, upstream)
+    indices = np.flatnonzero(catalog.labelled if parts is None else catalog.labelled & (parts == "train"))
+    if not len(indices):
+        advice = (
+            "check the split" if catalog.labelled.any() else "put the images in class folders or add a label column"
+        )
+        raise InputError(f"{source.path}: no labelled bag to train on; {advice}")
+    taken = catalog.take(indices)
+    history = History(
+        upstream.digests.union(*(bag.digests() for bag in taken.bags)),
+        upstream.groups | {bag.group for bag in taken.bags if bag.group},
+        {} if parts is None else {(b.name, b.digest): str(p) for b, p in zip(catalog.bags, parts, strict=True) if p},
+    )
+    return Training(source, indices, _teachable(taken, source.path), history)
+
+
+def _teachable(catalog: Catalog, path: Path) -> Catalog:
+    present, absent = (catalog.labels > 0).any(axis=0), (catalog.labels < 0).any(axis=0)
+    classes = np.array(catalog.classes, object)
+    if not (present & absent).any():
+        found = f"only the class {some(classes[present].tolist())}" if present.any() else "no class"
+        raise InputError(f"{path}: the training bags have {found}; add a second class, or bags with a --negative-label")
+    if not (present & absent).all():
+        lacking = some(classes[~(present & absent)].tolist())
+        log.warning(f"{path}: leaving out {lacking}: a class needs training bags both with it and without it")
+    return replace(catalog, classes=classes[present & absent].tolist(), labels=catalog.labels[:, present & absent])

@@ -1,0 +1,101 @@
+"""Stages as lazy sources of bags, so that one definition serves both writing a store and predicting."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from mmil.data.catalog import Bag, Image, Skipped, digest_of, digest_of_bag
+from mmil.data.datasets import read_data
+from mmil.data.pictures import Picture, read_file
+from mmil.errors import InputError, UnreadableError
+from mmil.stores.contents import Arrays, Header, Item, Source, stacked
+from mmil.stores.reading import Store, is_hdf5
+
+
+class Files:
+    """A data set's image files: the start of every chain."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.header, self.catalog = path, Header("images"), read_data(path)
+
+    def identify(self, index: int) -> Bag:
+        bag = self.catalog.bags[index]
+        return _with_digests(bag, [self._digest(image) for image in bag.images])
+
+    def read(self, index: int) -> Item:
+        return Item(self.catalog.bags[index], {})
+
+    def _digest(self, image: Image) -> str:
+        try:
+            return digest_of(read_file(Path(self.catalog.root, image.path)))
+        except UnreadableError:
+            return ""
+
+
+def _with_digests(bag: Bag, digests: list[str]) -> Bag:
+    images = tuple(image._replace(digest=digest) for image, digest in zip(bag.images, digests, strict=True))
+    return bag._replace(images=images, digest=digest_of_bag(digests))
+
+
+@contextmanager
+def open_data(path: Path, negative_label: str | None, *kinds: str) -> Iterator[Source]:
+    """DATA, or a store of one of `kinds`."""
+    if is_hdf5(path) and not kinds:
+        raise InputError(f"{path}: is a store, but this needs images: a folder or a table of paths")
+    with Store(path, *kinds) if is_hdf5(path) else nullcontext(Files(path)) as source:
+        source.catalog = source.catalog.with_negative_label(negative_label, path)
+        yield source
+
+
+class Derived:
+    """`compute` applied to each bag of another source."""
+
+    def __init__(self, source: Source, header: Header, compute: Callable[[Item], Arrays]) -> None:
+        self.path, self.catalog, self.header = source.path, source.catalog, header
+        self._source, self._compute = source, compute
+
+    def identify(self, index: int) -> Bag:
+        return self._source.identify(index)
+
+    def read(self, index: int) -> Item:
+        item = self._source.read(index)
+        return item._replace(rows=self._compute(item)) if item.rows else item
+
+
+class FromPictures:
+    """`compute` applied to each image of DATA or of a store of regions, given its boxes in the second case."""
+
+    def __init__(self, source: Source, header: Header, compute: Callable[[Picture, np.ndarray | None], Arrays]) -> None:
+        self.path, self.catalog, self.header = source.path, source.catalog, header
+        self._source, self._compute = source, compute
+        if not Path(self.catalog.root).is_dir():
+            raise InputError(f"{self.path}: its images were in {self.catalog.root}, which is gone; propose again")
+
+    def identify(self, index: int) -> Bag:
+        return self._source.identify(index)
+
+    def read(self, index: int) -> Item:
+        bag, given, _ = self._source.read(index)
+        images: list[Image] = []
+        parts, skipped, digests = [], [], []
+        for position, image in enumerate(bag.images):
+            digest = ""
+            try:
+                content = read_file(Path(self.catalog.root, image.path))
+                digest = digest_of(content)
+                if image.digest not in ("", digest):
+                    raise UnreadableError("changed since its regions were proposed")
+                picture = Picture(content)
+                boxes = given["instances/boxes"][given["instances/image"] == position] if given else None
+                rows = self._compute(picture, boxes)
+                for table in [name.split("/")[0] for name in rows if name.endswith("/boxes")]:
+                    rows[f"{table}/image"] = np.full(len(rows[f"{table}/boxes"]), len(images), np.int32)
+                parts.append(rows)
+                images.append(image._replace(digest=digest, size=picture.size))
+            except UnreadableError as error:
+                skipped.append(Skipped(image.path, str(error), bag.name, digest))
+            digests.append(digest)
+        digest = bag.digest if given and not skipped else digest_of_bag(digests)
+        return Item(bag._replace(images=tuple(images), digest=digest), stacked(parts), tuple(skipped))

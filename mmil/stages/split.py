@@ -1,0 +1,89 @@
+"""`mmil split`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from mmil.data import splits
+from mmil.data.catalog import Catalog
+from mmil.errors import InputError
+from mmil.messages import count, log
+from mmil.stages.parameters import Help, Out, Seed, stage
+from mmil.stores.outputs import claim, publish_table
+from mmil.stores.reading import Store
+
+TEST_FRACTION = 0.2
+
+PerClass = Annotated[int | None, Help("Training bags of each class; the rest test.", least=1)]
+TestPerClass = Annotated[int | None, Help("With --per-class: test on only this many of each class.", least=1)]
+
+
+@stage
+def split(
+    store: Annotated[Path, Help("Any store with labelled bags.")],
+    out: Out,
+    *,
+    per_class: PerClass = None,
+    test_per_class: TestPerClass = None,
+    test_fraction: Annotated[
+        float | None, Help(f"Share of each class that tests. Default: {TEST_FRACTION}.", above=0, below=1)
+    ] = None,
+    seed: Seed = 0,
+) -> Path:
+    """Divide the labelled bags into train and test, keeping groups and copies together.
+
+    Example: mmil split features.h5 --per-class 100 --seed 0 -o split.csv
+    """
+    if per_class and test_fraction:
+        raise InputError("give --per-class or --test-fraction, not both")
+    if test_per_class and not per_class:
+        raise InputError("--test-per-class needs --per-class")
+    with Store(store) as opened:
+        catalog = opened.catalog
+    train, test = draw_split(store, catalog, per_class, test_per_class, test_fraction, np.random.default_rng(seed))
+    write_split(catalog, train, test, out, store)
+    log.info(f"{out}: {count(train.sum(), 'training bag')} and {count(test.sum(), 'test bag')}")
+    return out
+
+
+def write_split(catalog: Catalog, train: np.ndarray, test: np.ndarray, out: Path, store: Path) -> None:
+    rows = [(catalog.bags[i].name, "train" if train[i] else "test") for i in np.flatnonzero(train | test)]
+    with claim(out, "name,split\n", [store]) as output:
+        publish_table(output, [("name", "split"), *rows])
+
+
+def draw_split(
+    store: Path,
+    catalog: Catalog,
+    per_class: int | None,
+    test_per_class: int | None,
+    test_fraction: float | None,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which bags train and which test."""
+    labelled, unit = catalog.labelled, splits.units(catalog)
+    if not labelled.any():
+        raise InputError(f"{store}: no bag has a label; put the images in class folders or add a label column")
+    if per_class is None:
+        test = splits.hold_out(catalog.labels, unit, test_fraction or TEST_FRACTION, rng) & labelled
+        train = labelled & ~test
+    else:
+        member = splits.strata(catalog.labels)
+        member = member if catalog.negative_label else member[:, :-1]
+        for name, size in zip([*catalog.classes, catalog.negative_label], member.sum(axis=0), strict=False):
+            if size < per_class + (test_per_class or 0):
+                asked = f"--per-class {per_class}" + (
+                    f" and --test-per-class {test_per_class}" if test_per_class else ""
+                )
+                raise InputError(f"{store}: class {name} has {count(size, 'bag')}, too few for {asked}")
+        train = splits.take(member, unit, np.full(member.shape[1], per_class), rng) & labelled
+        test = labelled & ~train
+        if test_per_class:
+            test &= splits.take(member & test[:, None], unit, np.full(member.shape[1], test_per_class), rng)
+    if not (train.any() and test.any()):
+        raise InputError(
+            f"{store}: its {count(labelled.sum(), 'labelled bag')}, in {count(len(set(unit[labelled])), 'group')}, "
+            f"leave none to {'test' if train.any() else 'train'} on; add images or ask for fewer"
+        )
+    return train, test

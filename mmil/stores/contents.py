@@ -1,0 +1,76 @@
+"""What a store holds, apart from how it lies in a file."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from mmil.data.catalog import Bag, Catalog, Skipped, digest_of
+
+Arrays = dict[str, np.ndarray]  # by path in the store, such as "instances/boxes"
+Recipe = dict[str, dict[str, Any]]  # the settings of each stage so far, by its name
+
+
+@dataclass
+class History:
+    """The bags that the fitted stages so far have seen, and the split that the last of them used."""
+
+    digests: set[str] = field(default_factory=set)
+    groups: set[str] = field(default_factory=set)
+    split: dict[tuple[str, str], str] = field(default_factory=dict)  # "train" or "test", by name and digest
+
+    def saw(self, bag: Bag) -> bool:
+        return bag.group in self.groups or not self.digests.isdisjoint(bag.digests())
+
+
+@dataclass
+class Header:
+    """All that is not about one bag."""
+
+    kind: str
+    recipe: Recipe = field(default_factory=dict)
+    learnt: Arrays = field(default_factory=dict)
+    history: History = field(default_factory=History)
+
+    def then(self, kind: str, stage: str, settings: dict[str, Any]) -> Self:
+        """The header of what `stage` makes from this."""
+        recipe = self.recipe | {stage: json.loads(json.dumps(settings))}
+        return type(self)(kind, recipe, dict(self.learnt), self.history)
+
+
+class Item(NamedTuple):
+    """One bag with its rows. It has no rows if none of its images could be read."""
+
+    bag: Bag
+    rows: Arrays
+    skipped: tuple[Skipped, ...] = ()
+
+
+class Source(Protocol):
+    """Bags on demand: from a store, or computed from images or from another source."""
+
+    path: Path
+
+    @property
+    def header(self) -> Header: ...
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    def identify(self, index: int) -> Bag:
+        """The bag with its digests, without computing its rows."""
+
+    def read(self, index: int) -> Item: ...
+
+
+def stacked(parts: list[Arrays]) -> Arrays:
+    """The rows of several parts, one below the other."""
+    if len(parts) < 2:
+        return parts[0] if parts else {}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def digest_of_arrays(arrays: Arrays) -> str:
+    return digest_of(b"".join(name.encode() + arrays[name].tobytes() for name in sorted(arrays)))

@@ -1,0 +1,152 @@
+"""Outputs that appear whole or not at all, and never replace an input or a file of another kind."""
+
+import fcntl
+import filecmp
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from mmil.data.catalog import Catalog
+from mmil.data.tables import write_table
+from mmil.errors import InputError
+from mmil.messages import log, size
+from mmil.stores.contents import Header
+from mmil.stores.reading import Store, is_hdf5
+from mmil.stores.writing import Writer
+
+
+class Output:
+    """A claim on an output path, with a hidden folder beside it for temporary files and finished parts."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._target = path.resolve()
+        self.folder = self._target.with_name(f".{self._target.name}.parts")
+        self._temporaries: list[Path] = []
+        self._writers: list[Writer] = []
+
+    def temporary(self) -> Path:
+        self._temporaries.append(self.folder / f"{uuid.uuid4().hex}.tmp")
+        return self._temporaries[-1]
+
+    def writer(self) -> Writer:
+        self._writers.append(Writer(self.temporary()))
+        return self._writers[-1]
+
+    def parts(self) -> list[Path]:
+        return sorted(self.folder.glob("*.h5"))
+
+    def publish(self, temporary: Path) -> None:
+        if self._target.exists():  # so that a power cut cannot cost both the old file and the new
+            with temporary.open("rb") as file:
+                os.fsync(file.fileno())
+        temporary.replace(self._target)
+
+    def holds(self, header: Header) -> bool:
+        """Whether the output was made by this very recipe."""
+        with suppress(InputError), Store(self.path, header.kind) as store:
+            return store.recipe == header.recipe
+        return False
+
+    def write_store(self, header: Header, catalog: Catalog) -> None:
+        """Publish a store that has no rows for its bags."""
+        writer = self.writer()
+        writer.finish(header, catalog)
+        self.publish(writer.path)
+
+    def require_space(self, needed: float) -> None:
+        if (free := shutil.disk_usage(self.folder).free) < needed:
+            raise OSError(f"{self.path}: needs about {size(needed)}, but the disk has {size(free)} free")
+
+    def discard_temporaries(self) -> None:
+        for writer in self._writers:
+            writer.abandon()
+        for path in self._temporaries:
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def claim(path: Path, kind: str, inputs: Iterable[Path | None]) -> Iterator[Output]:
+    """Claim `path` for a store of `kind`, or for a text file whose first line starts with `kind`."""
+    _refuse_overwriting(path, kind, inputs)
+    output = Output(path)
+    try:
+        with _locked(output):
+            try:
+                yield output
+            finally:
+                output.discard_temporaries()
+    except OSError as error:
+        if error.errno and (error.filename is None or output.folder.name in str(error.filename)):
+            raise OSError(f"{path}: cannot be written: {os.strerror(error.errno)}") from error
+        raise
+
+
+@contextmanager
+def _locked(output: Output) -> Iterator[None]:
+    lock = output.folder / "lock"
+    while True:
+        output.folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # the run before removed the folder as it left
+            file = lock.open("a")
+            alone = _lock(file, output.path)
+            if lock.exists() and os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+                break
+            file.close()
+    with file:
+        for leftover in output.folder.glob("*.tmp") if alone else ():
+            leftover.unlink()
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # the folder stays while it holds parts to resume from
+                lock.unlink()
+                output.folder.rmdir()
+
+
+def _lock(file: IO[str], path: Path) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        log.warning(f"{path}: waiting for another run that is writing it")
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except OSError:  # a file system without locks: unique names still keep runs apart
+        return False
+    return True
+
+
+def _refuse_overwriting(path: Path, kind: str, inputs: Iterable[Path | None]) -> None:
+    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+        raise InputError(f"{path}: {blocker} is a file, not a folder; choose another output")
+    if not path.exists():
+        return
+    if any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: is an input of this command; choose another output")
+    if not path.is_file():
+        raise InputError(f"{path}: is not a plain file; choose another output")
+    if path.stat().st_size == 0:
+        return
+    if is_hdf5(path):
+        try:
+            with Store(path) as store:
+                found, same = f"a store of {store.kind}", store.kind == kind
+        except InputError as error:
+            raise InputError(f"{error}; delete it or choose another output") from error
+    else:
+        with path.open("rb") as file:
+            found, same = "a file of another kind", file.read(len(kind)) == kind.encode() and not kind.isalpha()
+    if not same:
+        raise InputError(f"{path}: would overwrite {found}; delete it or choose another output")
+
+
+def publish_table(output: Output, rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV, and leave an equal file untouched."""
+    temporary = output.temporary()
+    with temporary.open("w", encoding="utf-8", newline="") as file:
+        write_table(file, rows)
+    if not (output.path.exists() and filecmp.cmp(temporary, output.path, shallow=False)):
+        output.publish(temporary)

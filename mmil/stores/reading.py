@@ -1,0 +1,123 @@
+"""Open a store and read its bags."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import h5py
+import numpy as np
+
+from mmil.data.catalog import Bag, Catalog
+from mmil.errors import InputError
+from mmil.stores import layout
+from mmil.stores.contents import Header, Item, Recipe
+
+MADE_BY = {
+    "regions": "propose",
+    "features": "extract",
+    "codebook": "learn-codebook",
+    "encodings": "encode",
+    "model": "train-classifier",
+}
+
+
+def is_hdf5(path: Path) -> bool:
+    return path.is_file() and (path.suffix in (".h5", ".hdf5") or h5py.is_hdf5(path))
+
+
+class Store:
+    """An open store of one of `kinds`, or of any. Threads may share it."""
+
+    def __init__(self, path: Path, *kinds: str) -> None:
+        self.path = path
+        if not path.is_file():
+            raise InputError(f"{path}: {'a folder, not a store' if path.is_dir() else 'no such file'}")
+        try:
+            # A store never changes once it has its name, so readers need no lock. Whole rows need no chunk cache.
+            self._file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        except PermissionError:
+            raise
+        except OSError as error:
+            cause = "the store is cut short or damaged; make it again" if h5py.is_hdf5(path) else "not an mmil store"
+            raise InputError(f"{path}: {cause}") from error
+        try:
+            self._check(kinds)
+        except InputError:
+            self.close()
+            raise
+
+    def _check(self, kinds: tuple[str, ...]) -> None:
+        attributes = self._file.attrs
+        if str(attributes.get("format")) != layout.FORMAT:
+            raise InputError(f"{self.path}: an HDF5 file, but not an mmil store")
+        with self._intact():
+            if (version := attributes["format_version"]) > layout.FORMAT_VERSION:
+                raise InputError(f"{self.path}: format version {version} is newer than this mmil reads; upgrade mmil")
+            self.kind: str = attributes["kind"]
+            self.recipe: Recipe = json.loads(attributes["recipe"])
+            self.attributes = dict(attributes)
+            self._datasets = layout.datasets(self._file)
+        if kinds and self.kind not in kinds:
+            wanted = " or ".join(f"{kind} (from `mmil {MADE_BY[kind]}`)" for kind in kinds)
+            raise InputError(f"{self.path}: holds {self.kind}, but this needs {wanted}")
+
+    @contextmanager
+    def _intact(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"{self.path}: the store is damaged ({error}); make it again") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @cached_property
+    def header(self) -> Header:
+        with self._intact():
+            return layout.read_header(self._file)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        with self._intact():
+            return layout.read_catalog(self._file)
+
+    @cached_property
+    def offsets(self) -> dict[str, np.ndarray]:
+        """For each table, where each bag's rows start."""
+        tables = {table: self.array(name) for table, name in layout.OFFSETS.items() if name in self._datasets}
+        return tables | {"bags": np.arange(len(tables["images"]))}
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return [name for name in self._datasets if layout.is_column(name)]
+
+    def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape and type of every dataset."""
+        return {
+            name: (data.shape, "text" if data.dtype.kind == "O" else data.dtype.name)
+            for name, data in self._datasets.items()
+        }
+
+    def array(self, name: str, where: slice | tuple[()] = ()) -> np.ndarray:
+        with self._intact():
+            return layout.values_of(self._datasets[name], where)
+
+    def column(self, name: str, index: int) -> np.ndarray:
+        """One bag's rows of one dataset."""
+        offsets = self.offsets[name.split("/")[0]]
+        return self.array(name, slice(offsets[index], offsets[index + 1]))
+
+    def identify(self, index: int) -> Bag:
+        return self.catalog.bags[index]
+
+    def read(self, index: int) -> Item:
+        return Item(self.catalog.bags[index], {name: self.column(name, index) for name in self._columns})

@@ -1,0 +1,84 @@
+"""A linear SVM for each class against the rest, on whole-bag vectors.
+
+Vectors are centred, weighted column by column and scaled to unit length. Each class's positive and negative
+bags carry equal total cost, and C is chosen by cross-validation.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from mmil.compute.halves import products, widen
+from mmil.compute.threads import in_order
+from mmil.scoring.decisions import cross_validated_merit
+from mmil.svm import crammer_singer
+
+COSTS = (0.1, 0.3, 1.0, 3.0, 10.0)
+BIAS = 0.5
+_TOLERANCE = 0.01
+
+
+@dataclass
+class Classifier:
+    """score = weights . unit((x - mean) * scale) + bias"""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(*(arrays[f"classifier/{field.name}"] for field in fields(cls)))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"classifier/{name}": value for name, value in vars(self).items()}
+
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        return unit_rows(vectors, self.mean, self.scale) @ self.weights.T + self.bias
+
+
+def unit_rows(vectors: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    rows = (widen(vectors) - mean) * scale
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+
+
+def fit(
+    rows: np.ndarray, labels: np.ndarray, fold: np.ndarray, costs: tuple[float, ...], seed: int, jobs: int | None
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """The weights (C, P), the chosen cost, and each bag's scores from the fits that left it out.
+
+    rows: (B, P) padded float16.  labels: (B, C).  fold: (B,) from 0; with one fold, bags are scored as fitted.
+    """
+    count = fold.max() + 1
+
+    def held_out_scores(column: int) -> np.ndarray:
+        scores = np.empty((len(costs), len(rows)), np.float32)
+        for number in range(count):
+            held = np.flatnonzero(fold == number)
+            path = _path(rows, labels[:, column] * ((fold != number) | (count == 1)), costs, seed)
+            scores[:, held] = products(rows, held, path).T
+        return scores
+
+    columns = range(labels.shape[1])
+    scores = np.stack(list(in_order(held_out_scores, columns, jobs)), axis=-1)
+    merits = np.array([cross_validated_merit(each, labels) for each in scores])
+    best = np.flatnonzero(merits == merits.max())
+    chosen = best[len(best) // 2]  # among equals, the middle is the safest
+    weights = in_order(lambda column: _path(rows, labels[:, column], costs[chosen : chosen + 1], seed), columns, jobs)
+    return np.concatenate(list(weights)), costs[chosen], scores[chosen]
+
+
+def _path(rows: np.ndarray, labels: np.ndarray, costs: tuple[float, ...], seed: int) -> np.ndarray:
+    """One class's weights at each of the rising costs, each fit starting from the one before."""
+    side = (labels > 0).astype(np.int64)
+    sizes = np.bincount(side[labels != 0], minlength=2)
+    balance = (labels != 0) * sizes.sum() / (2 * np.maximum(sizes, 1))[side]
+    weights = np.zeros((len(costs), rows.shape[1]), np.float32)
+    rng, solution = np.random.default_rng(seed), None
+    for i, cost in enumerate(costs if labels.any() else ()):
+        solution = crammer_singer.solve(rows, side, cost * balance, 2, _TOLERANCE, rng, solution)
+        weights[i] = solution.weights[1] - solution.weights[0]
+    return weights

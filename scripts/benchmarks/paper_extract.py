@@ -1,0 +1,22 @@
+"""`mmil extract --features paper` beside the literal per-patch recipe.
+
+python scripts/benchmarks/paper_extract.py SCENE15_FOLDER BASELINE_paper_features.py
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import mmil_afresh, subset, timed
+
+data, baseline = map(Path, sys.argv[1:])
+images = sorted(data.glob("*/*.jpg"))
+with tempfile.TemporaryDirectory() as folder:
+    out = Path(folder, "features.h5")
+    mmil_afresh("extract", subset(data, 1, Path(folder, "few")), "--features", "paper", out=out)  # compiles
+    literal = float(timed(baseline, *images[:: len(images) // 100], cores=1).output)
+    one, two = (mmil_afresh("extract", data, "--features", "paper", out=out, cores=cores) for cores in (1, 2))
+each = 1000 * one.seconds / len(images)
+print(f"literal recipe  {literal:.1f} ms an image")
+print(f"mmil, one core  {each:.2f} ms an image, {literal / each:.1f}x")
+print(f"mmil, two cores {1000 * two.seconds / len(images):.2f} ms an image, {one.seconds / two.seconds:.2f}x of one")

@@ -1,0 +1,86 @@
+"""Small data sets, and ways to call mmil and read its files without its own code."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+SHARED = Path(__file__).resolve().parents[2] / "shared/data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data in ../shared/data is absent")
+
+PATTERNS = {
+    "bars": lambda y, x: np.sin(x),
+    "dots": lambda y, x: np.sin(x / 2) * np.sin(y / 2),
+    "lines": lambda y, x: np.sin(y),
+}
+
+
+def picture(path, patterns=(), seed=0, size=(112, 96), mode="L"):
+    """Noise with a 44-pixel square of each named pattern."""
+    rng = np.random.default_rng(seed)
+    pixels = rng.normal(128, 12, size[::-1])
+    for i, name in enumerate(patterns):
+        top, left = rng.integers(size[1] - 44), rng.integers(size[0] - 44) if len(patterns) == 1 else 60 * i
+        pixels[top : top + 44, left : left + 44] += 90 * PATTERNS[name](*np.mgrid[:44, :44])
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).convert(mode).save(path)
+    return path
+
+
+def class_folders(root, per_class=8, classes=tuple(PATTERNS), seed=0):
+    for c, name in enumerate(classes):
+        for i in range(per_class):
+            picture(root / name / f"{i}.png", [name] if name in PATTERNS else [], [seed, c, i])
+    return root
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run(
+        [sys.executable, "-m", "mmil", *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def arrays(path):
+    found = {}
+
+    def collect(name, item):
+        if isinstance(item, h5py.Dataset):
+            found[name] = item.asstr()[()] if item.dtype.kind == "O" else item[()]
+
+    with h5py.File(path) as file:
+        file.visititems(collect)
+    return found
+
+
+def assert_same_arrays(one, other):
+    one, other = arrays(one), arrays(other)
+    assert one.keys() == other.keys()
+    for name in one:
+        np.testing.assert_array_equal(one[name], other[name], err_msg=name)
+
+
+def rows_by_bag(path, column="instances/features"):
+    store = arrays(path)
+    return dict(zip(store["bags/name"], np.split(store[column], store["bags/offsets"][1:-1]), strict=True))
+
+
+def read_csv(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, *rows):
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def stamp(path):
+    return path.stat().st_ino, path.stat().st_mtime_ns

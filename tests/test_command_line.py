@@ -1,0 +1,109 @@
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+from helpers import arrays, assert_same_arrays, cli, read_csv
+
+import mmil
+from mmil.stages.listing import STAGES
+
+
+def test_the_chain_of_commands_equals_run(chain):
+    for command in (
+        f"extract {chain}/data --features paper -o features.h5",
+        "split features.h5 --per-class 5 --seed 0 -o split.csv",
+        "learn-codebook features.h5 --split split.csv --clusters 2 --lambda 1 -o codebook.h5",
+        "encode features.h5 --codebook codebook.h5 -o encodings.h5",
+        "train-classifier encodings.h5 -o model.h5",
+        f"predict {chain}/data/dots --model model.h5 -o predictions.csv",
+    ):
+        done = cli(*command.split())
+        assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert_same_arrays("model.h5", chain / "model.h5")
+    assert {row["label"] for row in read_csv("predictions.csv")} == {"dots"}
+    assert (
+        json.loads(cli("evaluate", "encodings.h5", "--model", "model.h5", "--json").stdout)["mean_class_accuracy"] == 1
+    )
+    assert "mean class accuracy      100.00" in cli("evaluate", "encodings.h5", "--model", "model.h5").stdout
+
+
+def test_the_demo_learns():
+    lines = cli("demo", "--per-class", "25").stdout.splitlines()
+    assert float(next(line for line in lines if line.startswith("accuracy")).split()[1]) > 60  # chance is 20
+
+
+def test_info_and_dump(chain):
+    facts = json.loads(cli("info", chain / "features.h5", "--json").stdout)
+    assert (facts["kind"], facts["bags"], facts["instances"], facts["classes"]["dots"]) == ("features", 24, 24 * 28, 8)
+    assert "clusters=2" in cli("info", chain / "model.h5").stdout
+    lines = cli("dump", chain / "encodings.h5").stdout.splitlines()
+    assert float(lines[1].split(",")[1]) == pytest.approx(arrays(chain / "encodings.h5")["bags/encoding"][0, 0])
+    for name, rows in (("features", 24 * 28), ("codebook", 9), ("encodings", 24), ("model", 3)):
+        header, *table = mmil.dump(chain / f"{name}.h5")
+        assert [len(row) for row in table] == [len(header)] * rows
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["info", "{chain}/model.h5"], ["run", "--help"]])
+def test_light_commands_load_no_heavy_library(chain, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "mmil", *(part.format(chain=chain) for part in arguments)]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.split("|")[-1].strip().split(".")[0] for line in log.splitlines()}
+    assert "typer" in loaded
+    assert loaded.isdisjoint({"torch", "numba", "sklearn", "cv2", "scipy", "transformers"})
+
+
+def test_every_stage_is_a_function_with_an_example():
+    for stage in STAGES:
+        assert getattr(mmil, stage.__name__) is stage
+        assert f"Example: mmil {stage.__name__.strip('_').replace('_', '-')}" in stage.__doc__
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("extract missing -o f.h5", "missing: no such file or folder"),
+        ("extract empty -o f.h5", "empty: no images"),
+        ("extract {chain}/data --features hog,hug -o f.h5", "--features hog,hug"),
+        ("extract {chain}/data", "Missing option"),
+        ("extract {chain}/data --features hog -o notes.txt", "notes.txt: would overwrite a file of another kind"),
+        ("extract {chain}/data --features hog -o model.h5", "model.h5: would overwrite a store of model"),
+        ("extract {chain}/data --features hog -o empty", "empty: is not a plain file"),
+        ("predict {chain}/data --model model.h5 -o model.h5", "model.h5: is an input"),
+        ("learn-codebook {chain}/features.h5 --portion 0 -o c.h5", "--portion must be above 0"),
+        ("learn-codebook {chain}/features.h5 --split notes.txt -o c.h5", "notes.txt: no header line"),
+        ("learn-codebook model.h5 -o c.h5", "model.h5: holds model, but this needs features"),
+        ("info notes.txt", "notes.txt: not an mmil store"),
+        ("info foreign.h5", "foreign.h5: an HDF5 file, but not an mmil store"),
+        ("info cut.h5", "cut.h5: the store is cut short"),
+        ("info newer.h5", "newer.h5: format version 2 is newer"),
+    ],
+)
+def test_bad_input_gets_one_line_and_damages_nothing(chain, tmp_path, command, message):
+    Path("empty").mkdir()
+    Path("notes.txt").write_text("model notes")
+    Path("cut.h5").write_bytes(Path(shutil.copy(chain / "model.h5", "model.h5")).read_bytes()[:5000])
+    h5py.File("foreign.h5", "w").close()
+    with h5py.File(shutil.copy("model.h5", "newer.h5"), "r+") as file:
+        file.attrs["format_version"] = 2
+    before = {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()}
+    [line] = cli(*command.format(chain=chain).split(), status=2).stderr.splitlines()
+    assert message in line
+    assert {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("short_by", [1_000_000, 20_000, 10])
+def test_a_write_that_fails_gets_one_line_and_keeps_the_old_store(chain, tmp_path, short_by):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, ((chain / "features.h5").stat().st_size - short_by,) * 2)
+
+    before = mmil.extract(chain / "data", "f.h5", features="lab").read_bytes()
+    done = cli("extract", chain / "data", "--features", "paper", "-o", "f.h5", status=1, preexec_fn=limit_files)
+    assert done.stderr == "mmil: f.h5: cannot be written: File too large\n"
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
