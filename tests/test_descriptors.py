@@ -119,11 +119,12 @@ def test_lab_equals_its_slow_twin():
         assert cosine(fast.astype(float), np.sqrt(counts)) > 0.98
 
 
-def test_fused_rows_are_the_unit_descriptors_side_by_side():
+def test_fused_rows_are_the_weighted_descriptors_side_by_side():
     scales = windows(168, 144, [48, 96], 16)
     alone = np.hstack([describe_windows(PHOTO, scales, [name]) for name in ALL]).astype(float)
+    alone *= np.repeat([1, 1, 1, 0.5, 0.3], list(DESCRIPTORS.values()))
     assert alone.shape[1] == 1205
-    np.testing.assert_allclose(describe_windows(PHOTO, scales, ALL), alone / np.sqrt(5), atol=5e-4)
+    np.testing.assert_allclose(describe_windows(PHOTO, scales, ALL), alone / np.sqrt(3.34), atol=5e-4)
 
 
 @pytest.mark.parametrize("level", [0, 1, 77, 255])

@@ -8,7 +8,7 @@ from mmil.codebooks.codebook import Codebook
 from mmil.codebooks.pyramid import pyramid_max
 from mmil.compute.halves import as_rows
 
-PAPER = mmdl.Settings(2, 5, 1.0, 0.5, 0.7, 1.0, "dense", 0.01)
+PAPER = mmdl.Settings(2, 5, 1.0, 0.5, 0.7, False, "dense", 0.01)
 
 
 def planted():
@@ -52,6 +52,14 @@ def test_one_cluster_and_more_clusters_than_instances(clusters, solver):
     weights = learn(x, np.array([0, 3, 5]), np.array([1, -1]), clusters=clusters, solver=solver)[-1][0]
     assert len(weights) == clusters + 1
     assert ((x @ weights[:, :4].T).argmax(axis=1) > 0).tolist() == [True, True, True, False, False]
+
+
+def test_balancing_makes_the_number_of_negatives_irrelevant():
+    x, offsets = np.eye(2)[[1] + [0] * 200], np.arange(202)
+    few, many = (np.array([1] + [-1] * n + [0] * (200 - n)) for n in (4, 200))
+    codes = [learn(x, offsets, labels, clusters=1, lambda_=0.01, balance=True)[-1][0] for labels in (few, many)]
+    np.testing.assert_allclose(codes[0][:, :2], [[0.02, -0.005], [-0.02, 0.005]], atol=1e-4)
+    np.testing.assert_allclose(codes[1], codes[0], atol=1e-4)
 
 
 def test_equation_4_by_hand():

@@ -5,6 +5,9 @@ Each iteration then
   1. draws a portion of each positive bag, in proportion to p;
   2. minimises  sum_k |w_k|^2 + lambda * sum_i max(0, 1 + w_rival.x_i - w_{z_i}.x_i)  on those and all negatives;
   3. sets, with m_k = (w_k - w_0).x,  z = argmax_k m_k  and  p = sigmoid(max_k m_k / sigma)  (Eq. 4).
+
+Against very many negatives the best code of a hard cluster is a constant, which wastes it and is slow to solve
+for. `balance` therefore lowers the negatives' loss until they weigh NEGATIVE_RATIO times the positives.
 """
 
 from collections.abc import Iterator
@@ -16,6 +19,8 @@ from mmil.codebooks import kmeans
 from mmil.compute.halves import products
 from mmil.svm import crammer_singer
 
+NEGATIVE_RATIO = 4
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,6 +29,7 @@ class Settings:
     lambda_: float
     sigma: float
     portion: float
+    balance: bool
     solver: str
     tolerance: float
 
@@ -41,16 +47,21 @@ def learn(
     cluster = np.zeros(len(rows), np.int64)
     cluster[positive] = 1 + kmeans.assign(rows, positive, kmeans.fit(rows, positive, settings.clusters, rng))
     log_weight = np.zeros(len(positive))
-    cost, codes, solution = settings.lambda_ / 2, settings.clusters + 1, None  # the solvers halve the norm
+    codes, solution = settings.clusters + 1, None
+    costs = np.full(codes, settings.lambda_ / 2)  # the solvers halve the norm
+    if settings.balance:
+        costs[0] *= min(1, NEGATIVE_RATIO * len(positive) / (side < 0).sum())
     for _ in range(settings.iterations):
         used = side < 0
         used[positive[draw(log_weight, sizes[labels > 0], settings.portion, rng)]] = True
         if settings.solver == "liblinear":
             from mmil.svm import liblinear
 
-            weights, objective = liblinear.solve(rows, cluster, np.flatnonzero(used), cost, codes, rng)
+            weights, objective = liblinear.solve(rows, cluster, np.flatnonzero(used), costs, rng)
         else:
-            solution = crammer_singer.solve(rows, cluster, cost * used, codes, settings.tolerance, rng, solution)
+            solution = crammer_singer.solve(
+                rows, cluster, costs[cluster] * used, codes, settings.tolerance, rng, solution
+            )
             weights, objective = solution.weights, solution.objective
         cluster[positive], log_weight = reassign(products(rows, positive, weights), settings.sigma)
         yield weights, 2 * objective

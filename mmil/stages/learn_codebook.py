@@ -34,7 +34,9 @@ def learn_codebook(
     lambda_: Annotated[float, Help("Weight of the hinge loss.", above=0)] = 1.0,
     sigma: Annotated[float, Help("Temperature of the instance weights (Eq. 4).", above=0)] = 0.5,
     portion: Annotated[float, Help("Share of each positive bag drawn in a round.", above=0, most=1)] = 0.7,
-    condition: Annotated[bool, Help("Centre, whiten and normalise the features first. The paper does not.")] = True,
+    condition: Annotated[
+        bool, Help("Whiten the features and balance the negatives. Off is the paper's recipe.")
+    ] = True,
     solver: Annotated[Literal["dense", "liblinear"], Help("mmil's own solver, or the paper's.")] = "dense",
     tolerance: Annotated[float, Help("Duality gap at which the dense solver stops.", least=1e-4, below=1)] = 0.01,
     memory: Annotated[float, Help("GiB for training instances; beyond it each bag is sampled.", above=0)] = 2.0,
@@ -91,7 +93,7 @@ def _learn(
     fitted = alongside(fit_conditioning, lambda: import_module("sklearn.cluster"), jobs)
     offsets = np.cumsum([0, *sizes])
     rows = _training_rows(store, training.indices, offsets, fitted, seed, jobs)
-    settings, labels = mmdl.Settings(**loop), training.catalog.labels
+    settings, labels = mmdl.Settings(**loop, balance=condition), training.catalog.labels
     tasks = [
         mmdl.learn(rows, offsets, column, settings, np.random.default_rng([seed, c]))
         for c, column in enumerate(labels.T)

@@ -1,4 +1,4 @@
-"""Fused descriptors of an image's patches: each descriptor at unit length, then the whole row."""
+"""Fused descriptors of an image's patches: each descriptor at its own fixed length, then the row at unit length."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,6 +21,8 @@ _DESCRIBE = {
     "sift": sift.describe,
     "lab": lab.describe,
 }
+# The two histograms vary more than the others for what they tell, and at equal length would drown them.
+_LENGTHS = {"hog": 1.0, "lbp": 1.0, "gist": 1.0, "sift": 0.5, "lab": 0.3}
 
 
 def describe_windows(pixels: np.ndarray, windows: Sequence[Windows], names: Sequence[str]) -> np.ndarray:
@@ -66,29 +68,30 @@ def _resize(image: np.ndarray, size: tuple[int, int] | None, scale: float = 0) -
 
 def _fuse(layers: Iterator[Layer], count: int, names: Sequence[str]) -> np.ndarray:
     out = np.empty((count, sum(DESCRIPTORS[name] for name in names)), np.float32)
-    start = 0
+    lengths, start = np.array([_LENGTHS[name] for name in names], np.float32), 0
     for layer in layers:
         parts = tuple(_DESCRIBE[name](layer) for name in names)
-        _join_units(parts, out[start : start + len(parts[0])])
+        _join(parts, lengths, out[start : start + len(parts[0])])
         start += len(parts[0])
     return narrow(out)
 
 
 @compiled
-def _join_units(parts: tuple[np.ndarray, ...], out: np.ndarray) -> None:
-    lengths = np.empty(len(parts), np.float32)
+def _join(parts: tuple[np.ndarray, ...], lengths: np.ndarray, out: np.ndarray) -> None:
+    scales = np.empty(len(parts), np.float32)
     for n in range(len(out)):
-        present = 0
+        whole = np.float32(1e-12)
         for i in range(len(parts)):
             values, squares = parts[i][n], np.float32(0)
             for d in range(len(values)):
                 squares += values[d] * values[d]
-            lengths[i] = np.sqrt(squares) if squares > 1e-6 else np.inf  # a flat patch's round-off is no signal
-            present += int(squares > 1e-6)
+            scales[i] = 0
+            if squares > 1e-6:  # a flat patch's round-off is no signal
+                scales[i] = lengths[i] / np.sqrt(squares)
+                whole += lengths[i] ** 2
         at = 0
         for i in range(len(parts)):
-            values, target = parts[i][n], out[n, at:]
-            scale = np.float32(1 / (lengths[i] * np.sqrt(max(present, 1))))
+            values, target, scale = parts[i][n], out[n, at:], scales[i] / np.sqrt(whole)
             for d in range(len(values)):
                 target[d] = values[d] * scale
             at += len(values)

@@ -43,10 +43,10 @@ def describe(layer: Layer) -> np.ndarray:
 
 @cache
 def _vocabulary() -> np.ndarray:
-    """(129, slots): the words as columns, above minus half their squared lengths."""
+    """(129, slots): the words as columns, above 1 less half their squared lengths, so that scores are positive."""
     words = np.load(SIFT_WORDS).astype(np.float32)
     table = np.zeros((129, _SLOTS), np.float32)
-    table[:128, :WORDS], table[128, :WORDS], table[128, WORDS:] = words.T, -0.5 * (words**2).sum(axis=1), -1e9
+    table[:128, :WORDS], table[128, :WORDS] = words.T, 1 - 0.5 * (words**2).sum(axis=1)
     return table
 
 
@@ -80,6 +80,7 @@ def _normalise(cells: np.ndarray) -> None:
 def _nearest(dense: np.ndarray, table: np.ndarray) -> np.ndarray:
     out = np.empty(len(dense), np.uint8)
     score = np.empty(_SLOTS, np.float32)
+    bits = score.view(np.int32)
     for n in range(len(dense)):
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = splat(0.0, 16)
         for d in range(129):
@@ -90,7 +91,11 @@ def _nearest(dense: np.ndarray, table: np.ndarray) -> np.ndarray:
             s6 += load(table, at + 96, 16) * value
         for i, part in enumerate((s0, s1, s2, s3, s4, s5, s6)):
             store(score, 16 * i, part)
-        out[n] = score.argmax()
+        # Among floats' bits as integers, with the word in the lowest seven, one vectorised maximum finds it.
+        best = np.int32(0)
+        for word in range(_SLOTS):
+            best = max(best, np.int32(bits[word] & ~127 | word))
+        out[n] = best & 127
     return out
 
 
