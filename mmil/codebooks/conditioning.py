@@ -8,10 +8,12 @@ each row's length from r products instead of D:  |y|^2 = |c|^2 - sum_i (1 - g_i^
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from mmil.compute.halves import narrow, widen
+from mmil.compute.threads import in_order, single_threaded_libraries
 
 BIAS = 0.3
 RANK = 256
@@ -46,13 +48,15 @@ class Conditioning:
         out[:, : flat.shape[1]], out[:, flat.shape[1]] = narrow(flat), BIAS
 
 
-def fit(sample: np.ndarray, standardise: bool) -> Conditioning:
+def fit(sample: np.ndarray, standardise: bool, jobs: int | None = None) -> Conditioning:
     """Learn from (n, D) float32 rows, which are overwritten. `standardise` first gives each column unit variance."""
     mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     sample -= mean
     scale = inverse_deviations(sample, mean) if standardise else np.ones_like(mean)
     sample *= scale
-    values, vectors = np.linalg.eigh(sample.T @ sample / len(sample))
+    scatter = reduce(np.add, in_order(lambda block: block.T @ block, np.array_split(sample, 4), jobs))
+    with single_threaded_libraries():
+        values, vectors = np.linalg.eigh(scatter / len(sample))
     values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
     rank = min(RANK, len(values) - 1)
     damped = values + values.mean() + 1e-30

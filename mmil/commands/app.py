@@ -1,5 +1,6 @@
 """Each stage as a typer command, and the exit codes."""
 
+import gc
 import inspect
 import logging
 import os
@@ -99,4 +100,5 @@ def run_command_line() -> NoReturn:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2 if error.filename else 1)
     except MemoryError:
         _fail("out of memory; lower --memory or --jobs", 1)
+    gc.freeze()  # collecting the libraries' objects on the way out would take a fifth of a second
     sys.exit(status)

@@ -7,6 +7,7 @@ piece of work runs its libraries on one thread, which also makes results indepen
 import ctypes
 import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -49,6 +50,7 @@ def _keep_freed_memory() -> None:
 @contextmanager
 def _workers(jobs: int) -> Iterator[ThreadPoolExecutor]:
     _keep_freed_memory()
+    sys.setswitchinterval(2e-4)  # by default a thread back from a short kernel waits 5 ms for the GIL
     with single_threaded_libraries() as limit_this_thread:
         pool = ThreadPoolExecutor(jobs, initializer=limit_this_thread)
         try:
@@ -58,11 +60,12 @@ def _workers(jobs: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | None) -> R:
-    """The result of `task`, with `other` run beside it."""
-    with _workers(jobs or available_cores()) as pool:
-        result = pool.submit(task)
-        pool.submit(other).result()
-        return result.result()
+    """The result of `task`, with `other` run beside it if there is a core for that."""
+    with _workers(1) as pool:
+        beside = pool.submit(other)
+        if (jobs or available_cores()) == 1:
+            beside.result()
+        return task()
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T], jobs: int | None) -> Iterator[R]:

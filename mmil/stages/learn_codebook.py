@@ -1,5 +1,6 @@
 """`mmil learn-codebook`"""
 
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -83,16 +84,12 @@ def _learn(
     from mmil.codebooks import conditioning, mmdl
     from mmil.codebooks.codebook import Codebook
 
-    def fit_conditioning() -> "Conditioning | None":
-        if not condition:
-            return None
+    fitted, offsets = None, np.cumsum([0, *sizes])
+    if condition:
         sample = pooled_sample(store, training.indices, _CONDITIONING_SAMPLE, seed, jobs)
-        return conditioning.fit(sample, standardise="import" in store.recipe)
-
-    # Neither of these can use two cores, but they can run side by side.
-    fitted = alongside(fit_conditioning, lambda: import_module("sklearn.cluster"), jobs)
-    offsets = np.cumsum([0, *sizes])
-    rows = _training_rows(store, training.indices, offsets, fitted, seed, jobs)
+        fitted = conditioning.fit(sample, standardise="import" in store.recipe, jobs=jobs)
+    read = partial(_training_rows, store, training.indices, offsets, fitted, seed, jobs)
+    rows = alongside(read, partial(import_module, "sklearn.cluster"), jobs)  # the import takes as long as a class
     settings, labels = mmdl.Settings(**loop, balance=condition), training.catalog.labels
     tasks = [
         mmdl.learn(rows, offsets, column, settings, np.random.default_rng([seed, c]))
