@@ -131,7 +131,7 @@ def test_a_bag_of_several_images_outlives_a_missing_one(data, computed):
 def test_an_image_that_changed_after_proposing_is_not_described(data):
     regions = mmil.propose(data, "r.h5")
     picture(data / "bars/0.png", size=(50, 50))
-    assert arrays(extract(regions))["skipped/cause"].tolist() == ["changed since its regions were proposed"]
+    assert arrays(extract(regions))["skipped/cause"].tolist() == ["changed since r.h5 was made"]
 
 
 def test_no_readable_image_fails_and_keeps_the_old_store(data):

@@ -14,6 +14,7 @@ import numpy as np
 
 from mmil.compute.halves import narrow, widen
 from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.features.scaling import standardisation
 
 BIAS = 0.3
 RANK = 256
@@ -50,9 +51,9 @@ class Conditioning:
 
 def fit(sample: np.ndarray, standardise: bool, jobs: int | None = None) -> Conditioning:
     """Learn from (n, D) float32 rows, which are overwritten. `standardise` first gives each column unit variance."""
-    mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    mean, scale = standardisation(sample)
+    scale = scale if standardise else np.ones_like(scale)
     sample -= mean
-    scale = inverse_deviations(sample, mean) if standardise else np.ones_like(mean)
     sample *= scale
     scatter = reduce(np.add, in_order(lambda block: block.T @ block, np.array_split(sample, 4), jobs))
     with single_threaded_libraries():
@@ -61,10 +62,3 @@ def fit(sample: np.ndarray, standardise: bool, jobs: int | None = None) -> Condi
     rank = min(RANK, len(values) - 1)
     damped = values + values.mean() + 1e-30
     return Conditioning(mean, scale, np.ascontiguousarray(vectors[:, :rank].T), np.sqrt(damped[rank] / damped[:rank]))
-
-
-def inverse_deviations(centred: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """1 / deviation of each column, and 0 for a column that is constant but for round-off."""
-    deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(centred))
-    varies = deviation > 1e-6 * np.abs(mean) + 1e-30
-    return np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)

@@ -17,7 +17,10 @@ def fit(rows: np.ndarray, chosen: np.ndarray, clusters: int, rng: np.random.Gene
     from sklearn.cluster import KMeans, kmeans_plusplus
     from threadpoolctl import threadpool_limits
 
-    sample = widen(rows[np.sort(rng.permutation(chosen)[: _MOST_VALUES // rows.shape[1]])])
+    chosen = np.sort(rng.permutation(chosen)[: _MOST_VALUES // rows.shape[1]])
+    sample = np.empty((len(chosen), rows.shape[1]), np.float32)
+    for start in range(0, len(chosen), 1024):
+        sample[start : start + 1024] = widen(rows[chosen[start : start + 1024]])
     clusters = min(clusters, len(sample))
     seeds = sample[rng.permutation(len(sample))[: 50 * clusters]]
     with threadpool_limits(1, "openmp"):  # its sums depend on the number of threads

@@ -25,10 +25,10 @@ def pyramid_max(responses: np.ndarray, centres: np.ndarray, levels: int) -> np.n
     return np.concatenate([grid.ravel() for grid in grids])
 
 
-def level_of_columns(width: int, levels: int) -> np.ndarray:
-    """The level of each column of an encoding."""
-    cells = 4 ** np.arange(levels)
-    return np.repeat(np.arange(levels), cells * (width // cells.sum()))
+def cell_lengths(levels: int) -> np.ndarray:
+    """How much each cell counts in a classifier: finer ones a little less, and all together 1."""
+    lengths = np.repeat(0.85 ** np.arange(levels), 4 ** np.arange(levels))
+    return (lengths / np.linalg.norm(lengths)).astype(np.float32)
 
 
 @compiled

@@ -16,6 +16,8 @@ _NAMES = {
     "auroc": "AUROC",
     "precision": "mean precision",
     "recall": "mean recall",
+    "corloc": "CorLoc",
+    "pointing": "pointing game",
 }
 _CLASS_COLUMNS = {
     "accuracy": "accuracy",
@@ -23,6 +25,8 @@ _CLASS_COLUMNS = {
     "recall": "recall",
     "ap": "AP (11)",
     "auroc": "AUROC",
+    "corloc": "CorLoc",
+    "pointing": "pointing",
 }
 _WIDEST_CONFUSION = 30
 
@@ -57,6 +61,10 @@ def _evaluation(result: dict[str, Any]) -> Iterator[str]:
     if result["skipped"]:
         notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
     yield from ("; ".join(notes), "")
+    if recall := result.get("recall_by_boxes"):
+        rows = [(n, *(_percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
+        yield from _table([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *rows], 0)
+        return
     intervals = {name: " to ".join(map(_percent, ends)) for name, ends in result["intervals"].items()}
     rows = [
         (title, _percent(result[name]), intervals.get(name, "")) for name, title in _NAMES.items() if name in result

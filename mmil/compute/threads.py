@@ -48,11 +48,11 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def _workers(jobs: int) -> Iterator[ThreadPoolExecutor]:
+def workers(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
     _keep_freed_memory()
     sys.setswitchinterval(2e-4)  # by default a thread back from a short kernel waits 5 ms for the GIL
     with single_threaded_libraries() as limit_this_thread:
-        pool = ThreadPoolExecutor(jobs, initializer=limit_this_thread)
+        pool = ThreadPoolExecutor(jobs or available_cores(), initializer=limit_this_thread)
         try:
             yield pool
         finally:
@@ -61,7 +61,7 @@ def _workers(jobs: int) -> Iterator[ThreadPoolExecutor]:
 
 def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | None) -> R:
     """The result of `task`, with `other` run beside it if there is a core for that."""
-    with _workers(1) as pool:
+    with workers(1) as pool:
         beside = pool.submit(other)
         if (jobs or available_cores()) == 1:
             beside.result()
@@ -71,7 +71,7 @@ def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | No
 def in_order(function: Callable[[T], R], items: Iterable[T], jobs: int | None) -> Iterator[R]:
     """`map` on threads, never more than a few items ahead of the reader."""
     jobs = jobs or available_cores()
-    with _workers(jobs) as pool:
+    with workers(jobs) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
@@ -88,7 +88,7 @@ def in_turns(tasks: Sequence[Iterator[R]], jobs: int | None) -> Iterator[tuple[i
     """
     jobs = jobs or available_cores()
     waiting = deque(range(len(tasks)))
-    with _workers(jobs) as pool:
+    with workers(jobs) as pool:
         running: dict[Future[R | None], int] = {}
         while waiting or running:
             while waiting and (len(running) < jobs or len(running) + len(waiting) < 2 * jobs):

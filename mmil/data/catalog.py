@@ -88,8 +88,9 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
-def digest_of_bag(image_digests: Sequence[str]) -> str:
-    return image_digests[0] if len(image_digests) == 1 else digest_of(" ".join(image_digests).encode())
+def digest_of_bag(image_digests: Sequence[str], other_input: str = "") -> str:
+    digests = [*image_digests, other_input] if other_input else image_digests
+    return digests[0] if len(digests) == 1 else digest_of(" ".join(digests).encode())
 
 
 def label_matrix(present: Sequence[Collection[str]], classes: Iterable[str] = ()) -> tuple[list[str], np.ndarray]:
@@ -101,6 +102,19 @@ def label_matrix(present: Sequence[Collection[str]], classes: Iterable[str] = ()
         if held:
             row[:] = -1
             row[[column[name] for name in held]] = 1
+    return names, labels
+
+
+def labels_of_objects(
+    annotated: Sequence[Sequence[TrueBox] | None], classes: Iterable[str] = ()
+) -> tuple[list[str], np.ndarray]:
+    """The same from each image's objects. A class with only difficult ones is 0, and so is all where there is None."""
+    names, labels = label_matrix([{thing.label for thing in objects or ()} for objects in annotated], classes)
+    for row, objects in zip(labels, annotated, strict=True):
+        if objects is not None and not objects:
+            row[:] = -1
+        for name in {t.label for t in objects or ()} - {t.label for t in objects or () if not t.difficult}:
+            row[names.index(name)] = 0
     return names, labels
 
 

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -23,16 +25,21 @@ class Row(NamedTuple):
     cells: dict[str, str]  # by role; a column that the table lacks is missing
 
 
-def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
-    """The rows below the first line that names every required column. Other columns are passed over."""
+def read_text(path: Path) -> str:
     try:
         text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save the table as CSV UTF-8") from error
+    except UnicodeDecodeError:
+        text = "\0"
     except (FileNotFoundError, IsADirectoryError) as error:
-        raise InputError(f"{path}: no such table") from error
+        raise InputError(f"{path}: no such file") from error
     if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text; save the table as CSV UTF-8")
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)")
+    return text
+
+
+def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
+    """The rows below the first line that names every required column. Other columns are passed over."""
+    text = read_text(path)
     columns = {**required, **(optional or {})}
     delimiter, header_row, header = _find_header(path, text, required, columns)
     places = _places(header, columns)
@@ -82,6 +89,17 @@ def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
         for role, names in columns.items()
         if (name := next((name for name in _plain_header(names) if name in header), None))
     }
+
+
+def number(row: Row, role: str) -> float:
+    """A cell as a finite number. A decimal comma is taken, unless it might part thousands."""
+    cell = row.cells[role]
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
+        raise InputError(f"{row.where}: {role} is {cell}, which has two readings; write it with a point or no comma")
+    with suppress(ValueError):
+        if math.isfinite(value := float(cell.replace(",", "."))):
+            return value
+    raise InputError(f"{row.where}: {role} is {cell or 'blank'}, not a number")
 
 
 def plain_name(name: str) -> str:

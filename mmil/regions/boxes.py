@@ -22,3 +22,16 @@ def rescale(boxes: np.ndarray, source: Size, target: Size) -> np.ndarray:
 
 def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(n, m) intersection over union.
+
+    >>> iou(np.array([[0, 0, 2, 2]]), np.array([[1, 0, 4, 2], [2, 2, 3, 3]])).tolist()
+    [[0.25, 0.0]]
+    """
+    one, other = boxes[:, None].astype(float), others[None].astype(float)
+    sides = np.maximum(0, np.minimum(one[..., 2:], other[..., 2:]) - np.maximum(one[..., :2], other[..., :2]))
+    shared = sides[..., 0] * sides[..., 1]
+    areas = [(side[..., 2] - side[..., 0]) * (side[..., 3] - side[..., 1]) for side in (one, other)]
+    return shared / np.maximum(areas[0] + areas[1] - shared, 1e-12)

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from mmil.data.pictures import Picture
+from mmil.errors import InputError
+from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.regions import grid
 from mmil.regions.boxes import Size, rescale, working_size
 
@@ -18,6 +20,11 @@ class Proposer(Protocol):
 class Whole:
     def boxes(self, picture: Picture) -> np.ndarray:
         return np.array([[0, 0, *picture.size]], np.int32)
+
+
+class FromTable:
+    def boxes(self, picture: Picture) -> np.ndarray:
+        raise InputError("the model was trained on boxes from a table; give it the regions of `mmil propose --boxes`")
 
 
 @dataclass
@@ -42,7 +49,40 @@ class Grid:
         return rescale(self.thin(grid.boxes_of(windows)), working, picture.size)
 
 
-def proposer(settings: dict[str, Any]) -> Proposer:
-    if settings["method"] == "whole":
-        return Whole()
-    return Grid(settings["patch_sizes"], settings["stride"], settings["max_side"], settings["max_regions"])
+@dataclass
+class Bing:
+    max_regions: int
+    threshold: float | None
+
+    def boxes(self, picture: Picture) -> np.ndarray:
+        from mmil.regions import bing
+
+        fractions = bing.propose(picture.resized((bing.SIDE, bing.SIDE)), self.max_regions, self.threshold)
+        return rescale(fractions, (1, 1), picture.size)
+
+
+@dataclass
+class Segments:
+    max_regions: int
+    extractor: BackboneExtractor
+
+    def boxes(self, picture: Picture) -> np.ndarray:
+        return self.from_tokens(self.extractor(picture, None)["instances/features"], picture.size)
+
+    def from_tokens(self, tokens: np.ndarray, size: Size) -> np.ndarray:
+        from mmil.regions import segments
+
+        return rescale(segments.propose(tokens, self.max_regions), (1, 1), size)
+
+
+def proposer(settings: dict[str, Any], hardware: Hardware) -> Proposer:
+    match settings["method"]:
+        case "grid":
+            return Grid(settings["patch_sizes"], settings["stride"], settings["max_side"], settings["max_regions"])
+        case "bing":
+            return Bing(settings["max_regions"], settings["threshold"])
+        case "segments":
+            return Segments(settings["max_regions"], BackboneExtractor(settings["tokens"], hardware, {}))
+        case "table":
+            return FromTable()
+    return Whole()

@@ -36,7 +36,9 @@ def classification_figures(
         "mean_class_accuracy": lambda rows: _mean_class_accuracy(truth[rows], guess[rows]),
         "map": lambda rows: _mean_ap(scores[rows], labels[rows]),
     }
-    intervals = {name: interval(statistic, len(labels)) for name, statistic in statistics.items() if name in figures}
+    intervals = {
+        name: interval(statistic, np.arange(len(labels))) for name, statistic in statistics.items() if name in figures
+    }
     return figures | {"accuracy": float(figures["accuracy"]), "intervals": intervals, "classes": each}
 
 
@@ -70,8 +72,8 @@ def _mean_ap(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean(values)) if values else np.nan
 
 
-def interval(statistic: Callable[[np.ndarray], float], bags: int) -> list[float]:
-    """The 95% bootstrap interval of a statistic of the bags, which it is given by index."""
+def interval(statistic: Callable[[np.ndarray], Any], rows: np.ndarray) -> list[float]:
+    """The 95% bootstrap interval of a statistic of rows, one for each bag."""
     rng = np.random.default_rng(0)
-    values = [statistic(rng.integers(bags, size=bags)) for _ in range(_RESAMPLES)]
+    values = [statistic(rows[rng.integers(len(rows), size=len(rows))]) for _ in range(_RESAMPLES)]
     return np.nanpercentile(values, [2.5, 97.5]).tolist()

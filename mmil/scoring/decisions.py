@@ -13,6 +13,14 @@ def decide(scores: np.ndarray, thresholds: np.ndarray | None, at_most_one: bool)
     return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if at_most_one else chosen
 
 
+def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
+    """Softmax or sigmoid of (B, C), in float64 so that confident bags do not tie."""
+    logits = logits.astype(np.float64)
+    return np.exp(
+        logits - (np.logaddexp.reduce(logits, axis=1, keepdims=True) if exclusive else np.logaddexp(0, logits))
+    )
+
+
 def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each class, the threshold of the best F1, midway between the two scores that it parts."""
     thresholds = np.zeros(scores.shape[1], np.float32)
@@ -20,7 +28,7 @@ def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         order = np.argsort(-values[truth != 0], kind="stable")
         ranked, hits = values[truth != 0][order], np.cumsum(truth[truth != 0][order] > 0)
         cuts = np.flatnonzero(ranked[:-1] > ranked[1:])
-        if len(cuts):
+        if len(cuts) and hits[-1]:
             cut = cuts[np.argmax(hits[cuts] / (cuts + 1 + hits[-1]))]
             thresholds[column] = (ranked[cut] + ranked[cut + 1]) / 2
     return thresholds

@@ -1,21 +1,39 @@
 """Refuse stores that were not made for one another."""
 
 from pathlib import Path
+from typing import Any
 
 from mmil.errors import InputError
 from mmil.stores.contents import Recipe, Source
 
+_WHERE_FROM = ("backbone", "revision")  # weights are known by their digest, wherever they were loaded from
+
+
+def identity(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: identity(value) if isinstance(value, dict) else value
+        for name, value in settings.items()
+        if name not in _WHERE_FROM
+    }
+
 
 def require_made_alike(source: Source, recipe: Recipe, other: Path) -> None:
-    """Every stage behind `source` must have run with the settings that `recipe`, the one in `other`, has for it."""
-    for stage, settings in source.header.recipe.items():
-        if stage not in recipe:
-            raise InputError(f"{source.path} does not belong with {other}, which was made without `mmil {stage}`")
-        for name in {**settings, **recipe[stage]}:
-            ours, theirs = settings.get(name), recipe[stage].get(name)
-            if ours != theirs:
-                detail = "its training bags" if name == "inputs" else f"{name}: {ours} against {theirs}"
-                raise InputError(
-                    f"{source.path} does not belong with {other}: `mmil {stage}` differed in {detail}; "
-                    "make one again from the other"
-                )
+    """The stages behind `source` must be the first ones of `recipe`, the one in `other`, with the same settings."""
+    ours = source.header.recipe
+    for stage, theirs in zip(ours, recipe, strict=False):
+        if stage != theirs:
+            made = f"one was made by `mmil {stage}` where the other was by `mmil {theirs}`"
+            raise InputError(f"{source.path} does not belong with {other}: {made}; make one again from the other")
+        require_same_settings(stage, ours[stage], recipe[stage], source.path, other)
+
+
+def require_same_settings(stage: str, ours: dict[str, Any], theirs: dict[str, Any], one: Path, other: Path) -> None:
+    ours, theirs = identity(ours), identity(theirs)
+    for name in ours | theirs:
+        if ours.get(name) != theirs.get(name):
+            detail = (
+                "its training bags" if name == "inputs" else f"{name} ({ours.get(name)} against {theirs.get(name)})"
+            )
+            raise InputError(
+                f"{one} does not belong with {other}: `mmil {stage}` differed in {detail}; remake one from the other"
+            )

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+from mmil.errors import InputError
 from mmil.stages.encode import encode
 from mmil.stages.learn_codebook import learn_codebook
-from mmil.stages.parameters import options_for
+from mmil.stages.parameters import Help, flag, given, options_for
 from mmil.stages.train_classifier import train_classifier
 
 
@@ -16,17 +17,31 @@ class Link(NamedTuple):
     writes: str
 
 
-CHAIN = (
-    Link(learn_codebook, "features", "codebook"),
-    Link(encode, "features", "encodings"),
-    Link(train_classifier, "encodings", "model"),
-)
-FITTED = tuple(link.stage for link in CHAIN)
+ROUTES = {
+    "codebook": (
+        Link(learn_codebook, "features", "codebook"),
+        Link(encode, "features", "encodings"),
+        Link(train_classifier, "encodings", "model"),
+    ),
+    "network": (Link(train_classifier, "features", "model"),),
+}
+FITTED = tuple(link.stage for link in ROUTES["codebook"])
+
+Route = Annotated[
+    Literal["codebook", "network"] | None, Help("Default: codebook for paper features, network for all others.")
+]
 
 
-def fit_chain(features: Path, folder: Path, options: Mapping[str, Any]) -> tuple[Path, Path]:
+def choose_route(route: str | None, paper_features: bool, options: Mapping[str, Any]) -> str:
+    route = route or ("codebook" if paper_features else "network")
+    if route == "network" and (unused := given(options, [learn_codebook, encode], but=[train_classifier])):
+        raise InputError(f"{flag(unused[0])} is for the codebook; add --route codebook")
+    return route
+
+
+def fit_chain(features: Path, folder: Path, route: str, options: Mapping[str, Any]) -> tuple[Path, Path]:
     """Run the chain into `folder`. Returns the store that the model was trained from, and the model."""
     made = {"features": features}
-    for stage, reads, writes in CHAIN:  # a store is also the value of the option named after it
+    for stage, reads, writes in ROUTES[route]:  # a store is also the value of the option named after it
         made[writes] = stage(made[reads], folder / f"{writes}.h5", **options_for(stage, {**options, **made}))
-    return made[CHAIN[-1].reads], made["model"]
+    return made[ROUTES[route][-1].reads], made["model"]

@@ -5,7 +5,10 @@ from itertools import compress
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
+
 from mmil.stages.parameters import Help, stage
+from mmil.stores.contents import Item
 from mmil.stores.reading import Store
 
 Rows = Iterator[Sequence[object]]
@@ -53,15 +56,17 @@ def _skipped(store: Store) -> Rows:
 def _instances(store: Store) -> Rows:
     width = store.shapes()["instances/features"][0][1] if store.kind == "features" else 0
     yield "name", "image", *BOX, *_numbered("f", width)
-    for index in range(len(store.catalog.bags)):
-        bag, rows, _ = store.read(index)
-        for i, box in enumerate(rows["instances/boxes"].tolist()):
-            yield (
-                bag.name,
-                bag.images[rows["instances/image"][i]].path,
-                *box,
-                *(rows["instances/features"][i] if width else ()),
-            )
+    for item in map(store.read, range(len(store.catalog.bags))):
+        for i, place in enumerate(places(item)):
+            yield item.bag.name, *place, *(item.rows["instances/features"][i] if width else ())
+
+
+def places(item: Item) -> Rows:
+    """Each instance's image and box, blank where it has none."""
+    rows = item.rows
+    for i in range(max(len(values) for name, values in rows.items() if name.startswith("instances/"))):
+        image = item.bag.images[rows["instances/image"][i]].path if "instances/image" in rows else ""
+        yield image, *(rows["instances/boxes"][i].tolist() if "instances/boxes" in rows else [""] * 4)
 
 
 def _encodings(store: Store) -> Rows:
@@ -79,7 +84,12 @@ def _codes(store: Store) -> Rows:
 
 
 def _model(store: Store) -> Rows:
-    weights, bias = store.array("classifier/weights"), store.array("classifier/bias")
-    yield "class", "bias", *_numbered("w", weights.shape[1])
-    for i, name in enumerate(store.catalog.classes):
-        yield name, bias[i], *weights[i]
+    """Each class's threshold, and its weights if the model is an SVM."""
+    learnt, classes = store.header.learnt, store.catalog.classes
+    thresholds = learnt.get("decision/thresholds", [""] * len(classes))
+    weights = np.zeros((len(classes), 0))
+    if "classifier/weights" in learnt:
+        weights = np.column_stack([learnt["classifier/bias"], learnt["classifier/weights"]])
+    yield "class", "threshold", *["bias", *_numbered("w", weights.shape[1])][: weights.shape[1]]
+    for name, threshold, row in zip(classes, thresholds, weights, strict=True):
+        yield name, threshold, *row

@@ -1,18 +1,19 @@
 """`mmil encode`"""
 
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 
+from mmil.data.catalog import Bag
 from mmil.regions.boxes import centres
 from mmil.stages.belonging import require_made_alike
-from mmil.stages.instances import instances_of
+from mmil.stages.instances import Instances, instances_of
 from mmil.stages.parameters import Help, Jobs, Out, stage
 from mmil.stages.per_bag import write_store
 from mmil.stages.sources import Derived
-from mmil.stores.contents import Arrays, Header, Item, Source, digest_of_arrays
+from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
 from mmil.stores.reading import Store
 
 
@@ -32,19 +33,34 @@ def encode(
     with Store(features, "features") as store, Store(codebook, "codebook") as codes:
         require_made_alike(store, codes.recipe, codebook)
         settings = {"levels": levels, "codebook": digest_of_arrays(codes.header.learnt)}
-        return write_store(encoded(store, codes.header.then("encodings", "encode", settings)), out, [codebook], jobs)
+        header = codes.header.then("encodings", "encode", settings)
+        apply = encoder(header)
+
+        def compute(item: Item) -> Arrays:
+            return {"bags/encoding": apply(item.bag, instances_of(item, header.recipe, windows=True))[0]}
+
+        return write_store(Derived(store, header, compute), out, [codebook], jobs)
 
 
-def encoded(source: Source, header: Header) -> Source:
-    """Encodings of features, by the codebook and settings in `header`."""
+def encoder(header: Header) -> Callable[[Bag, Instances], tuple[np.ndarray, np.ndarray]]:
+    """By the codebook and settings in `header`: a bag's encoding (1, E), and its instances' responses."""
     from mmil.codebooks.codebook import Codebook
     from mmil.codebooks.pyramid import pyramid_max
 
     codebook, levels = Codebook.from_arrays(header.learnt), header.recipe["encode"]["levels"]
 
-    def compute(item: Item) -> Arrays:
-        features, boxes, image = instances_of(item, header.recipe)
-        sizes = np.array([image.size for image in item.bag.images])
-        return {"bags/encoding": pyramid_max(codebook.responses(features), centres(boxes) / sizes[image], levels)[None]}
+    def apply(bag: Bag, instances: Instances) -> tuple[np.ndarray, np.ndarray]:
+        responses = codebook.responses(instances.features)
+        return pyramid_max(responses, _positions(bag, instances), levels)[None], responses
 
-    return Derived(source, replace(header, kind="encodings"), compute)
+    return apply
+
+
+def _positions(bag: Bag, instances: Instances) -> np.ndarray:
+    """Each instance's centre, as fractions of its image, or of all the boxes where there is no image."""
+    if instances.boxes is None:
+        return np.zeros((len(instances.features), 2))
+    if bag.images:
+        return centres(instances.boxes) / np.array([image.size for image in bag.images])[instances.image]
+    low, high = instances.boxes[:, :2].min(axis=0), instances.boxes[:, 2:].max(axis=0)
+    return (centres(instances.boxes) - low) / np.maximum(high - low, 1)

@@ -10,8 +10,8 @@ import numpy as np
 from mmil.compute.threads import alongside, in_order, in_turns, single_threaded_libraries
 from mmil.errors import InputError
 from mmil.messages import count, log, progress
-from mmil.stages.instances import dimension_of, instance_counts, pooled_sample, sample_of, within_budget
-from mmil.stages.parameters import Help, Jobs, Out, Seed, Split, stage
+from mmil.stages.instances import Sampler, within_budget
+from mmil.stages.parameters import MEMORY, Help, Jobs, Memory, Out, Seed, Split, stage
 from mmil.stages.selection import Training, training_bags
 from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
@@ -40,7 +40,7 @@ def learn_codebook(
     ] = True,
     solver: Annotated[Literal["dense", "liblinear"], Help("mmil's own solver, or the paper's.")] = "dense",
     tolerance: Annotated[float, Help("Duality gap at which the dense solver stops.", least=1e-4, below=1)] = 0.01,
-    memory: Annotated[float, Help("GiB for training instances; beyond it each bag is sampled.", above=0)] = 2.0,
+    memory: Memory = MEMORY,
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> Path:
@@ -52,9 +52,10 @@ def learn_codebook(
     loop |= {"solver": solver, "tolerance": tolerance}  # type: ignore[dict-item]
     with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
         training = training_bags(store, split)
-        available = instance_counts(store)[training.indices]
+        sampler = Sampler(store, training.indices, seed, windows=True)
+        available = sampler.counts
         # The row itself, and the solvers' scores and bookkeeping for it.
-        sizes = within_budget(available, int(memory * 2**30 / (2 * dimension_of(store) + 16 * clusters + 160)))
+        sizes = within_budget(available, int(memory * 2**30 / (2 * sampler.dimension + 16 * clusters + 160)))
         settings = {"method": method, **{name.strip("_"): value for name, value in loop.items()}}
         settings |= {"condition": condition, "seed": seed}
         settings |= {"instances": int(available.sum()), "instances_used": int(sizes.sum())}
@@ -66,14 +67,14 @@ def learn_codebook(
             log.info(
                 f"{features}: sampling {sizes.sum():,} of {available.sum():,} instances to fit --memory {memory:g}"
             )
-        header.learnt |= _learn(store, training, sizes, loop, condition, seed, jobs)
+        header.learnt |= _learn(sampler, training, sizes, loop, condition, seed, jobs)
         output.write_store(header, training.classes_only)
     log.info(f"{out}: {count(len(header.learnt['codes/weights']), 'code')} from {count(len(sizes), 'bag')}")
     return out
 
 
 def _learn(
-    store: Store,
+    sampler: Sampler,
     training: Training,
     sizes: np.ndarray,
     loop: dict[str, Any],
@@ -86,9 +87,10 @@ def _learn(
 
     fitted, offsets = None, np.cumsum([0, *sizes])
     if condition:
-        sample = pooled_sample(store, training.indices, _CONDITIONING_SAMPLE, seed, jobs)
-        fitted = conditioning.fit(sample, standardise="import" in store.recipe, jobs=jobs)
-    read = partial(_training_rows, store, training.indices, offsets, fitted, seed, jobs)
+        sample = sampler.mixed(_CONDITIONING_SAMPLE, jobs)
+        fitted = conditioning.fit(sample, standardise="import" in training.source.recipe, jobs=jobs)
+        del sample
+    read = partial(_training_rows, sampler, offsets, fitted, jobs)
     rows = alongside(read, partial(import_module, "sklearn.cluster"), jobs)  # the import takes as long as a class
     settings, labels = mmdl.Settings(**loop, balance=condition), training.catalog.labels
     tasks = [
@@ -103,28 +105,28 @@ def _learn(
         objectives[column].append(objective)
     learnt = np.concatenate([weights[column] for column in range(len(tasks))])
     with single_threaded_libraries():
-        codebook = Codebook.from_rows(learnt, dimension_of(store), fitted)
+        codebook = Codebook.from_rows(learnt, sampler.dimension, fitted)
     return codebook.arrays() | {"codes/objective": np.array(objectives)}
 
 
 def _training_rows(
-    store: Store, indices: np.ndarray, offsets: np.ndarray, fitted: "Conditioning | None", seed: int, jobs: int | None
+    sampler: Sampler, offsets: np.ndarray, fitted: "Conditioning | None", jobs: int | None
 ) -> np.ndarray:
     from mmil.compute.halves import aligned_zeros, padded
 
-    dimension = dimension_of(store)
+    dimension = sampler.dimension
     rows = aligned_zeros((offsets[-1], padded(dimension + 1)), np.float16)
 
     def fill(position: int) -> None:
         start, stop = offsets[position : position + 2]
-        features = sample_of(store, indices[position], stop - start, seed)
+        features = sampler.draw(position, stop - start)
         if fitted:
             fitted.write_rows(features, rows[start:stop])
         elif features.dtype == np.float16 or np.abs(features).max() < 6e4:
             rows[start:stop, :dimension] = features
         else:
-            raise InputError(f"{store.path}: its values are too large for --no-condition; leave that option out")
+            raise InputError("the features are too large for --no-condition; leave that option out")
 
-    for _ in progress(in_order(fill, range(len(indices)), jobs), len(indices), "reading", "bags"):
+    for _ in progress(in_order(fill, range(len(sampler.counts)), jobs), len(sampler.counts), "reading", "bags"):
         pass
     return rows

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mmil.stages.demo import demo
+from mmil.stages.download import download
 from mmil.stages.dump import dump
 from mmil.stages.encode import encode
 from mmil.stages.evaluate import evaluate
@@ -18,5 +19,5 @@ from mmil.stages.train_classifier import train_classifier
 
 STAGES: list[Callable[..., Any]] = [
     *(demo, run, propose, extract, split, learn_codebook, encode),
-    *(train_classifier, evaluate, predict, info, dump),
+    *(train_classifier, evaluate, predict, info, dump, download),
 ]

@@ -40,6 +40,15 @@ Jobs = Annotated[int | None, Help("Threads to use. Default: the cores that this 
 Seed = Annotated[int, Help("Seed of the random draws.", least=0, most=2**32 - 1)]
 Split = Annotated[Path | None, Help("Table of name and split, as `mmil split` writes it.")]
 NegativeLabel = Annotated[str | None, Help("The label of bags that hold no class, such as 'empty'.", metavar="NAME")]
+Device = Annotated[str, Help("Where torch runs: auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[Literal["auto", "float32", "bfloat16"], Help("auto is bfloat16 where the hardware has it.")]
+Size = Annotated[int | None, Help("Backbones: side of the square input. Default: its own.", least=32, most=2048)]
+Tiles = Annotated[
+    int, Help("Backbones: cut the image into N x N tiles of --size, for small subjects.", least=1, most=8)
+]
+Memory = Annotated[float, Help("GiB for training instances; beyond it they are sampled or streamed.", above=0)]
+
+MEMORY = 2.0
 
 
 def flag(name: str) -> str:
@@ -101,6 +110,15 @@ def passes_options_to(
 def options_for(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `options` that `function` takes."""
     return {name: options[name] for name in options_of(function) if name in options}
+
+
+def given(
+    options: Mapping[str, Any], stages: Iterable[Callable[..., Any]], but: Iterable[Callable[..., Any]]
+) -> list[str]:
+    """The options that are away from their defaults, of those that `stages` take and none of `but` does."""
+    shared = {name for other in but for name in options_of(other)}
+    own = {name: option.default for each in stages for name, option in options_of(each).items() if name not in shared}
+    return [name for name, default in own.items() if options.get(name, default) != default]
 
 
 def whole_numbers(name: str, text: str, least: int, most: int) -> list[int]:

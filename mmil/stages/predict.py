@@ -1,46 +1,85 @@
 """`mmil predict`"""
 
-from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
+from mmil.errors import InputError
+from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
+from mmil.stages.dump import BOX, Rows, places
 from mmil.stages.model import Model
-from mmil.stages.parameters import Help, Jobs, Out, stage
+from mmil.stages.parameters import Device, Help, Jobs, Out, Precision, stage
 from mmil.stages.per_bag import each_bag, require_some
-from mmil.stores.outputs import claim, publish_table
+from mmil.stores.contents import Item
+from mmil.stores.outputs import claim_table
 
 
 @stage
 def predict(
-    inputs: Annotated[list[Path], Help("Images, or a store made as the model's was.", metavar="DATA|STORE...")],
+    inputs: Annotated[list[Path], Help("Images, or stores made as the model's were.", metavar="DATA|STORE...")],
     out: Out,
     *,
     model: Annotated[Path, Help("A model from `train-classifier` or `run`.")],
+    boxes: Annotated[Path | None, Help("Also write the best box of every class in every bag.")] = None,
+    instances: Annotated[Path | None, Help("Also write each instance's evidence for each class.")] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
     jobs: Jobs = None,
 ) -> Path:
     """Write each bag's label and its score for each class.
 
-    Example: mmil predict new_photos --model model.h5 -o predictions.csv
+    Example: mmil predict new_photos --model model.h5 -o predictions.csv --boxes boxes.csv
     """
     loaded = Model(model)
-    with loaded.scoring(inputs) as source, claim(out, "name,label,score:", [*inputs, model]) as output:
-        skipped, scored = list(source.catalog.skipped), 0
-
-        def rows() -> Iterator[Sequence[object]]:
-            nonlocal scored
-            yield "name", "label", *(f"score:{name}" for name in loaded.classes)
-            for _, item in each_bag(source, range(len(source.catalog.bags)), jobs, "predicting"):
-                skipped.extend(item.skipped)
-                if item.rows:
-                    scores, scored = item.rows["bags/scores"], scored + 1
-                    yield item.bag.name, ";".join(compress(loaded.classes, loaded.decide(scores)[0])), *scores[0]
-            require_some(source, scored, skipped)
-
-        publish_table(output, rows())
+    scores = [f"score:{name}" for name in loaded.classes]
+    wanted = [
+        (out, ["name", "label"], scores, _predictions),
+        (boxes, ["name", "image", "class", "score", *BOX], [], _boxes),
+        (instances, ["name", "instance", "image", *BOX], scores, _instances),
+    ]
+    paths = [path.resolve() for path, *_ in wanted if path]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{out}: each table needs a file of its own")
+    with loaded.opened(inputs) as source, ExitStack() as stack:
+        if (boxes or instances) and not loaded.can_locate(source.header.kind):
+            raise InputError(
+                f"{model}: finds no boxes in {source.path}; that takes features or images, and a MIL model"
+            )
+        tables = [
+            (stack.enter_context(claim_table(path, fixed, more, [*inputs, model])), rows)
+            for path, fixed, more, rows in wanted
+            if path
+        ]
+        scored = loaded.scored(source, Hardware(device, precision), locate=bool(boxes or instances))
+        skipped, done = list(source.catalog.skipped), 0
+        for _, item in each_bag(scored, range(len(source.catalog.bags)), jobs, "predicting"):
+            skipped += item.skipped
+            done += bool(item.rows)
+            for write, rows in tables if item.rows else ():
+                write(rows(item, loaded))
+        require_some(source, done, skipped)
     for entry in skipped:  # a table has no place for them
         log.warning(f"skipped {entry.name}: {entry.cause}")
     note = f"; skipped {count(len(skipped), 'image')}" if skipped else ""
-    log.info(f"{out}: predictions for {count(scored, 'bag')}{note}")
+    log.info(f"{out}: predictions for {count(done, 'bag')}{note}")
     return out
+
+
+def _predictions(item: Item, model: Model) -> Rows:
+    scores = item.rows["bags/scores"]
+    yield item.bag.name, ";".join(compress(model.classes, model.decide(scores)[0])), *scores[0]
+
+
+def _boxes(item: Item, model: Model) -> Rows:
+    if "bags/boxes" not in item.rows:
+        raise InputError(f"{item.bag.name}: its instances have no boxes; --instances gives their scores")
+    for c, name in enumerate(model.classes):
+        image = item.bag.images[item.rows["bags/image"][0, c]].path if item.bag.images else ""
+        yield item.bag.name, image, name, item.rows["bags/scores"][0, c], *item.rows["bags/boxes"][0, c]
+
+
+def _instances(item: Item, _: Model) -> Rows:
+    for i, (scores, place) in enumerate(zip(item.rows["instances/scores"], places(item), strict=True)):
+        yield item.bag.name, i, *place, *scores

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from mmil.data import splits
 from mmil.data.catalog import Catalog, digest_of, settle_validation
 from mmil.data.path_tables import PATH, split_of
 from mmil.data.tables import Row, plain_name, read_table
 from mmil.errors import InputError, some
 from mmil.messages import count, log
-from mmil.stores.contents import Header, History, Source
+from mmil.stores.contents import Header, History
+from mmil.stores.reading import Store
 
 
 def parts_of(catalog: Catalog, store: Path, split: Path | None, *histories: History) -> np.ndarray | None:
@@ -42,7 +44,7 @@ def _from_table(catalog: Catalog, store: Path, split: Path) -> np.ndarray:
 class Training:
     """The labelled training bags of a source, with the classes that they can teach."""
 
-    source: Source
+    source: Store
     indices: np.ndarray
     catalog: Catalog
     history: History
@@ -53,13 +55,17 @@ class Training:
         header = self.source.header.then(kind, stage, settings | {"bags": len(self.indices), "inputs": inputs})
         return replace(header, history=self.history)
 
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """Each bag's fold in an inner split."""
+        return splits.folds(self.catalog.labels, splits.units(self.catalog), count, np.random.default_rng(seed))
+
     @property
     def classes_only(self) -> Catalog:
         """The catalog of a codebook or model, which holds no bags."""
         return replace(self.catalog.take([]), root="", skipped=[])
 
 
-def training_bags(source: Source, split: Path | None) -> Training:
+def training_bags(source: Store, split: Path | None) -> Training:
     catalog, upstream = source.catalog, source.header.history
     parts = parts_of(catalog, source.path, split, upstream)
     indices = np.flatnonzero(catalog.labelled if parts is None else catalog.labelled & (parts == "train"))

@@ -10,7 +10,7 @@ from mmil.data.catalog import Bag, Image, Skipped, digest_of, digest_of_bag
 from mmil.data.datasets import read_data
 from mmil.data.pictures import Picture, read_file
 from mmil.errors import InputError, UnreadableError
-from mmil.stores.contents import Arrays, Header, Item, Source, stacked
+from mmil.stores.contents import Arrays, Header, Item, Source, digest_of_arrays, stacked
 from mmil.stores.reading import Store, is_hdf5
 
 
@@ -19,24 +19,31 @@ class Files:
 
     def __init__(self, path: Path) -> None:
         self.path, self.header, self.catalog = path, Header("images"), read_data(path)
+        self._boxes: dict[str, np.ndarray] | None = None
+
+    def give_boxes(self, boxes: dict[str, np.ndarray]) -> None:
+        """Attach boxes to images, by path. They count towards a bag's digest, as its rows will depend on them."""
+        self._boxes = boxes
 
     def identify(self, index: int) -> Bag:
-        bag = self.catalog.bags[index]
-        return _with_digests(bag, [self._digest(image) for image in bag.images])
+        bag = self.read(index).bag
+        images = tuple(image._replace(digest=self._digest(image)) for image in bag.images)
+        return bag._replace(images=images, digest=digest_of_bag([image.digest for image in images], bag.digest))
 
     def read(self, index: int) -> Item:
-        return Item(self.catalog.bags[index], {})
+        bag = self.catalog.bags[index]
+        if self._boxes is None:
+            return Item(bag, {})
+        boxes = [self._boxes.get(image.path, np.zeros((0, 4), np.int32)) for image in bag.images]
+        owner = np.repeat(np.arange(len(boxes)), [len(each) for each in boxes])
+        rows = {"regions/boxes": np.concatenate(boxes), "regions/image": owner}
+        return Item(bag._replace(digest=digest_of_arrays(rows)), rows)
 
     def _digest(self, image: Image) -> str:
         try:
             return digest_of(read_file(Path(self.catalog.root, image.path)))
         except UnreadableError:
             return ""
-
-
-def _with_digests(bag: Bag, digests: list[str]) -> Bag:
-    images = tuple(image._replace(digest=digest) for image, digest in zip(bag.images, digests, strict=True))
-    return bag._replace(images=images, digest=digest_of_bag(digests))
 
 
 @contextmanager
@@ -65,19 +72,20 @@ class Derived:
 
 
 class FromPictures:
-    """`compute` applied to each image of DATA or of a store of regions, given its boxes in the second case."""
+    """`compute` applied to each image file of a source, with its regions' boxes if the source has any."""
 
     def __init__(self, source: Source, header: Header, compute: Callable[[Picture, np.ndarray | None], Arrays]) -> None:
         self.path, self.catalog, self.header = source.path, source.catalog, header
         self._source, self._compute = source, compute
         if not Path(self.catalog.root).is_dir():
-            raise InputError(f"{self.path}: its images were in {self.catalog.root}, which is gone; propose again")
+            raise InputError(f"{self.path}: its images were in {self.catalog.root}, which is gone; put them back")
 
     def identify(self, index: int) -> Bag:
         return self._source.identify(index)
 
     def read(self, index: int) -> Item:
         bag, given, _ = self._source.read(index)
+        table = "instances" if self._source.header.kind == "regions" else "regions"
         images: list[Image] = []
         parts, skipped, digests = [], [], []
         for position, image in enumerate(bag.images):
@@ -86,16 +94,19 @@ class FromPictures:
                 content = read_file(Path(self.catalog.root, image.path))
                 digest = digest_of(content)
                 if image.digest not in ("", digest):
-                    raise UnreadableError("changed since its regions were proposed")
+                    raise UnreadableError(f"changed since {self.path.name} was made")
                 picture = Picture(content)
-                boxes = given["instances/boxes"][given["instances/image"] == position] if given else None
+                boxes = (
+                    given[f"{table}/boxes"][given[f"{table}/image"] == position] if f"{table}/boxes" in given else None
+                )
                 rows = self._compute(picture, boxes)
-                for table in [name.split("/")[0] for name in rows if name.endswith("/boxes")]:
-                    rows[f"{table}/image"] = np.full(len(rows[f"{table}/boxes"]), len(images), np.int32)
+                for name in [name for name in rows if name.endswith("/boxes")]:
+                    rows[name.replace("boxes", "image")] = np.full(len(rows[name]), len(images), np.int32)
                 parts.append(rows)
                 images.append(image._replace(digest=digest, size=picture.size))
             except UnreadableError as error:
                 skipped.append(Skipped(image.path, str(error), bag.name, digest))
             digests.append(digest)
-        digest = bag.digest if given and not skipped else digest_of_bag(digests)
+        as_stored = self._source.header.kind != "images" and not skipped
+        digest = bag.digest if as_stored else digest_of_bag(digests, bag.digest)
         return Item(bag._replace(images=tuple(images), digest=digest), stacked(parts), tuple(skipped))

@@ -10,7 +10,7 @@ from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.messages import count, log
 from mmil.stages.parameters import Help, Out, Seed, stage
-from mmil.stores.outputs import claim, publish_table
+from mmil.stores.outputs import claim_table
 from mmil.stores.reading import Store
 
 TEST_FRACTION = 0.2
@@ -49,8 +49,8 @@ def split(
 
 def write_split(catalog: Catalog, train: np.ndarray, test: np.ndarray, out: Path, store: Path) -> None:
     rows = [(catalog.bags[i].name, "train" if train[i] else "test") for i in np.flatnonzero(train | test)]
-    with claim(out, "name,split\n", [store]) as output:
-        publish_table(output, [("name", "split"), *rows])
+    with claim_table(out, ["name", "split"], [], [store]) as write:
+        write(rows)
 
 
 def draw_split(

@@ -1,52 +1,94 @@
 """`mmil train-classifier`"""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
 from mmil.data.catalog import is_exclusive
 from mmil.errors import InputError
+from mmil.features.backbones.extractor import Hardware
+from mmil.features.backbones.settings import has_tokens
 from mmil.messages import count, log
-from mmil.scoring.decisions import best_thresholds
-from mmil.stages.parameters import Help, Jobs, NegativeLabel, Out, Seed, Split, stage
+from mmil.networks.settings import ATTENTION, LEARNING_RATE
+from mmil.scoring.decisions import best_thresholds, probabilities
+from mmil.stages.joining import open_stores
+from mmil.stages.parameters import MEMORY, Device, Help, Jobs, Memory, NegativeLabel, Out, Precision, Seed, Split, stage
 from mmil.stages.selection import training_bags
+from mmil.stages.train_network import Resources, Shape, network_settings, train_network
 from mmil.stages.train_svm import train_svm
+from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
-from mmil.stores.reading import Store
 
-Stores = Annotated[list[Path], Help("A store of encodings.", metavar="STORE...")]
+Pooling = Literal["max", "avg", "log", "attention", "none"]
+Classifier = Literal["network", "svm"]
 
 
 @stage
 def train_classifier(
-    stores: Stores,
+    stores: Annotated[list[Path], Help("Encodings, or features.", metavar="STORE...")],
     out: Out,
     *,
     split: Split = None,
+    classifier: Annotated[
+        Classifier | None, Help("Default: svm for encodings, else network. On features, svm is the linear probe.")
+    ] = None,
+    pooling: Annotated[
+        Pooling | None, Help("The network's MIL layer; none averages its inputs instead. Default: log.")
+    ] = None,
+    hidden: Annotated[
+        int | None, Help("Units of the hidden layer. Default: none for images.", least=0, most=8192)
+    ] = None,
+    attention: Annotated[int, Help("Units of the gated attention.", least=1, most=8192)] = ATTENTION,
+    epochs: Annotated[int | None, Help("Most passes over the bags. Default: 10, more for few bags.", least=1)] = None,
+    learning_rate: Annotated[float, Help("The network's first step size.", above=0, most=1)] = LEARNING_RATE,
+    finetune: Annotated[bool, Help("Then train the backbone's last blocks too, from the images.")] = False,
+    blocks: Annotated[int, Help("How many blocks --finetune trains.", least=1)] = 2,
     cost: Annotated[float | None, Help("The SVM's C. Default: cross-validated on the training bags.", above=0)] = None,
     negative_label: NegativeLabel = None,
+    memory: Memory = MEMORY,
     seed: Seed = 0,
+    device: Device = "auto",
+    precision: Precision = "auto",
     jobs: Jobs = None,
 ) -> Path:
     """Train a model on the training bags.
 
-    Example: mmil train-classifier encodings.h5 -o model.h5
+    Example: mmil train-classifier features.h5 --pooling log -o model.h5
     """
-    if len(stores) != 1:
-        raise InputError("give one store of encodings")
-    with Store(stores[0], "encodings") as store, claim(out, "model", [*stores, split]) as output:
-        store.catalog = store.catalog.with_negative_label(negative_label, store.path)
-        training = training_bags(store, split)
-        header = training.header("model", "train-classifier", {"model": "svm", "cost": cost, "seed": seed})
+    with open_stores(stores, negative_label) as source, claim(out, "model", [*stores, split]) as output:
+        encodings = source.header.kind == "encodings"
+        classifier = classifier or ("svm" if encodings else "network")
+        if encodings and classifier != "svm":
+            raise InputError(f"{source.path}: encodings train an SVM; give features for --classifier {classifier}")
+        if classifier != "network" and (pooling or hidden is not None or epochs or finetune):
+            raise InputError("--pooling, --hidden, --epochs and --finetune are for the network, which takes features")
+        if finetune and (len(stores) > 1 or not has_tokens(source.header.recipe)):
+            raise InputError(f"{source.path}: --finetune needs a backbone's features alone, made without --crop")
+        training = training_bags(source, split)
+        if classifier == "network":
+            shape = Shape(pooling, hidden, attention, epochs, learning_rate, blocks * finetune)
+            settings = network_settings(training, shape, seed)
+            fit = partial(train_network, training, settings, Resources(Hardware(device, precision), memory, jobs))
+        else:
+            settings, fit = {"model": "svm", "cost": cost, "seed": seed}, partial(train_svm, training, cost, seed, jobs)
+        header = training.header("model", "train-classifier", settings)
         if output.holds(header):
             log.info(f"{out}: up to date")
             return out
-        learnt, held_out_scores = train_svm(store, training, cost, seed, jobs)
-        labels = training.catalog.labels
-        header.learnt |= learnt | {"decision/at_most_one": np.array((labels > 0).sum(axis=1).max() == 1, np.int8)}
-        if not is_exclusive(labels):
-            header.learnt["decision/thresholds"] = best_thresholds(held_out_scores, labels)
+        learnt, held_out = fit()
+        header.learnt |= learnt | decision_arrays(held_out, training.catalog.labels, classifier == "network")
         output.write_store(header, training.classes_only)
-    log.info(f"{out}: a model of {count(labels.shape[1], 'class')} from {count(len(labels), 'bag')}")
+    log.info(f"{out}: a model of {count(len(training.catalog.classes), 'class')} from {count(len(held_out), 'bag')}")
     return out
+
+
+def decision_arrays(held_out: np.ndarray, labels: np.ndarray, logits: bool) -> Arrays:
+    """How scores become labels, chosen on the training bags' held-out scores."""
+    arrays = {"decision/at_most_one": np.array((labels > 0).sum(axis=1).max() == 1, np.int8)}
+    if not is_exclusive(labels):
+        scored = ~np.isnan(held_out[:, 0])
+        thresholds = best_thresholds(held_out[scored], labels[scored])
+        arrays["decision/thresholds"] = probabilities(thresholds[None], exclusive=False)[0] if logits else thresholds
+    return arrays

@@ -1,40 +1,53 @@
-"""Fit the linear SVM to a store's whole-bag vectors."""
+"""A linear SVM on whole-bag vectors: encodings, or the features of whole images."""
 
 import numpy as np
 
-from mmil.data import splits
+from mmil.features.scaling import standardisation
+from mmil.stages.instances import instances_of
 from mmil.stages.selection import Training
-from mmil.stores.contents import Arrays
-from mmil.stores.reading import Store
+from mmil.stores.contents import Arrays, Item, Recipe
 
 FOLDS = 5
-LEVEL_WEIGHT = 0.7  # of each pyramid level's columns, against the coarser level's
 _BLOCK = 1024
 
 
-def train_svm(
-    store: Store, training: Training, cost: float | None, seed: int, jobs: int | None
-) -> tuple[Arrays, np.ndarray]:
+def bag_vector(item: Item, recipe: Recipe) -> np.ndarray:
+    """(1, E): the encoding, or else the mean instance, after the whole-image vector where there is one."""
+    if "bags/encoding" in item.rows:
+        return item.rows["bags/encoding"]
+    from mmil.compute.halves import widen
+
+    parts = [item.rows.get("images/vector"), instances_of(item, recipe).features]
+    return np.hstack([widen(part).mean(axis=0, keepdims=True) for part in parts if part is not None])
+
+
+def train_svm(training: Training, cost: float | None, seed: int, jobs: int | None) -> tuple[Arrays, np.ndarray]:
     """What was learnt, and the training bags' cross-validated scores."""
-    from mmil.codebooks.pyramid import level_of_columns
+    from mmil.codebooks.pyramid import cell_lengths
     from mmil.compute.halves import aligned_zeros, narrow, padded
     from mmil.svm import classifier
 
-    starts = range(0, len(training.indices), _BLOCK)
+    source, recipe, count = training.source, training.source.header.recipe, len(training.indices)
 
-    def block(start: int) -> np.ndarray:
-        return np.concatenate([store.column("bags/encoding", i) for i in training.indices[start : start + _BLOCK]])
+    def vectors(indices: np.ndarray) -> np.ndarray:
+        return np.concatenate([bag_vector(source.read(index), recipe) for index in indices])
 
-    total = np.sum([block(start).sum(axis=0, dtype=np.float64) for start in starts], axis=0)
-    mean = (total / len(training.indices)).astype(np.float32)
-    width = len(mean)
-    scale = (LEVEL_WEIGHT ** level_of_columns(width, store.recipe["encode"]["levels"])).astype(np.float32)
-    rows = aligned_zeros((len(training.indices), padded(width + 1)), np.float16)
+    sample = vectors(training.indices[:: -(-count // 5000)])
+    (mean, scale), width, lengths = standardisation(sample), sample.shape[1], np.ones(1, np.float32)
+    if "encode" in recipe:
+        scale, lengths = np.ones_like(mean), cell_lengths(recipe["encode"]["levels"])
+    rows = aligned_zeros((count, padded(width + 1)), np.float16)
     rows[:, width] = classifier.BIAS
-    for start in starts:
-        rows[start : start + _BLOCK, :width] = narrow(classifier.unit_rows(block(start), mean, scale))
-    labels = training.catalog.labels
-    fold = splits.folds(labels, splits.units(training.catalog), FOLDS, np.random.default_rng(seed))
-    weights, cost, scores = classifier.fit(rows, labels, fold, (cost,) if cost else classifier.COSTS, seed, jobs)
-    fitted = classifier.Classifier(mean, scale, weights[:, :width], classifier.BIAS * weights[:, width])
+    for start in range(0, count, _BLOCK):
+        block = (
+            sample[start : start + _BLOCK]
+            if len(sample) == count
+            else vectors(training.indices[start : start + _BLOCK])
+        )
+        rows[start : start + _BLOCK, :width] = narrow(classifier.normalised(block, mean, scale, lengths))
+    costs = (cost,) if cost else classifier.COSTS
+    weights, cost, scores = classifier.fit(
+        rows, training.catalog.labels, training.folds(FOLDS, seed), costs, seed, jobs
+    )
+    fitted = classifier.Classifier(mean, scale, lengths, weights[:, :width], classifier.BIAS * weights[:, width])
     return fitted.arrays() | {"classifier/cost": np.array(cost)}, scores

@@ -5,8 +5,9 @@ import filecmp
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -138,15 +139,23 @@ def _refuse_overwriting(path: Path, kind: str, inputs: Iterable[Path | None]) ->
             raise InputError(f"{error}; delete it or choose another output") from error
     else:
         with path.open("rb") as file:
-            found, same = "a file of another kind", file.read(len(kind)) == kind.encode() and not kind.isalpha()
+            found, same = (
+                "a file of another kind",
+                file.read(len(kind) + 1).replace(b',"', b",").startswith(kind.encode()) and not kind.isalpha(),
+            )
     if not same:
         raise InputError(f"{path}: would overwrite {found}; delete it or choose another output")
 
 
-def publish_table(output: Output, rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV, and leave an equal file untouched."""
-    temporary = output.temporary()
-    with temporary.open("w", encoding="utf-8", newline="") as file:
-        write_table(file, rows)
-    if not (output.path.exists() and filecmp.cmp(temporary, output.path, shallow=False)):
-        output.publish(temporary)
+@contextmanager
+def claim_table(
+    path: Path, columns: Sequence[str], scores: Sequence[str], inputs: Iterable[Path | None]
+) -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
+    """Yield what writes rows of CSV. `columns` tell the kind of table; an equal file is left untouched."""
+    with claim(path, ",".join(columns) + (",score:" if scores else "\n"), inputs) as output:
+        temporary = output.temporary()
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            write_table(file, [[*columns, *scores]])
+            yield partial(write_table, file)
+        if not (path.exists() and filecmp.cmp(temporary, path, shallow=False)):
+            output.publish(temporary)

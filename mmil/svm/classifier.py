@@ -1,7 +1,8 @@
 """A linear SVM for each class against the rest, on whole-bag vectors.
 
-Vectors are centred, weighted column by column and scaled to unit length. Each class's positive and negative
-bags carry equal total cost, and C is chosen by cross-validation.
+Vectors are centred, and each of their equal parts, such as a pyramid's cells, is scaled to a fixed length.
+Each class's positive and negative bags carry equal total cost. C is the least whose cross-validated merit is
+within a standard error of the best: a codebook has seen these bags, which flatters large values.
 """
 
 from collections.abc import Mapping
@@ -15,17 +16,18 @@ from mmil.compute.threads import in_order
 from mmil.scoring.decisions import cross_validated_merit
 from mmil.svm import crammer_singer
 
-COSTS = (0.1, 0.3, 1.0, 3.0, 10.0)
+COSTS = (0.5, 1.5, 5.0, 15.0)
 BIAS = 0.5
 _TOLERANCE = 0.01
 
 
 @dataclass
 class Classifier:
-    """score = weights . unit((x - mean) * scale) + bias"""
+    """score = weights . normalised(x) + bias"""
 
     mean: np.ndarray
     scale: np.ndarray
+    lengths: np.ndarray
     weights: np.ndarray
     bias: np.ndarray
 
@@ -37,12 +39,13 @@ class Classifier:
         return {f"classifier/{name}": value for name, value in vars(self).items()}
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
-        return unit_rows(vectors, self.mean, self.scale) @ self.weights.T + self.bias
+        return normalised(vectors, self.mean, self.scale, self.lengths) @ self.weights.T + self.bias
 
 
-def unit_rows(vectors: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    rows = (widen(vectors) - mean) * scale
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+def normalised(vectors: np.ndarray, mean: np.ndarray, scale: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    parts = ((widen(vectors) - mean) * scale).reshape(len(vectors), len(lengths), -1)
+    parts *= lengths[:, None] / np.maximum(np.linalg.norm(parts, axis=2, keepdims=True), 1e-30)
+    return parts.reshape(vectors.shape)
 
 
 def fit(
@@ -65,8 +68,8 @@ def fit(
     columns = range(labels.shape[1])
     scores = np.stack(list(in_order(held_out_scores, columns, jobs)), axis=-1)
     merits = np.array([cross_validated_merit(each, labels) for each in scores])
-    best = np.flatnonzero(merits == merits.max())
-    chosen = best[len(best) // 2]  # among equals, the middle is the safest
+    best = merits.max()
+    chosen = np.argmax(merits >= best - np.sqrt(max(0, best * (1 - best)) / len(rows)))
     weights = in_order(lambda column: _path(rows, labels[:, column], costs[chosen : chosen + 1], seed), columns, jobs)
     return np.concatenate(list(weights)), costs[chosen], scores[chosen]
 

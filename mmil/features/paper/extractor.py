@@ -7,12 +7,12 @@ import numpy as np
 from mmil.data.pictures import Picture
 from mmil.features.paper.patches import describe_boxes, describe_windows
 from mmil.regions.boxes import rescale, working_size
-from mmil.regions.proposers import Grid, proposer
+from mmil.regions.proposers import Grid, Proposer
 
 
 class PaperExtractor:
-    def __init__(self, regions: dict[str, Any], settings: dict[str, Any]) -> None:
-        self._proposer = proposer(regions)
+    def __init__(self, proposer: Proposer, settings: dict[str, Any]) -> None:
+        self._proposer = proposer
         self._names, self._max_side = settings["descriptors"], settings["max_side"]
 
     def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:

@@ -1,0 +1,95 @@
+"""From a picture to the rows of its bag, with a backbone."""
+
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from PIL.Image import Image, Resampling, fromarray
+
+from mmil.data.pictures import Picture
+from mmil.errors import InputError
+from mmil.features.backbones.settings import locate_again
+from mmil.features.thumbnails import thumbnail
+from mmil.features.tokens import token_boxes
+from mmil.regions.boxes import rescale, working_size
+
+if TYPE_CHECKING:
+    import torch
+
+    from mmil.features.backbones.backbone import Backbone
+
+_CROP_SOURCE_SIDE = 2048
+
+
+class Hardware(NamedTuple):
+    device: str = "auto"
+    precision: str = "auto"
+
+
+class BackboneExtractor:
+    """The network loads with the first picture, so a run with nothing to do never loads it."""
+
+    def __init__(
+        self, settings: dict[str, Any], hardware: Hardware, tuned: Mapping[str, np.ndarray], trainable_blocks: int = 0
+    ) -> None:
+        self.settings, self._arguments = settings, (*hardware, tuned, trainable_blocks)
+        self._backbone: Backbone | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def backbone(self) -> "Backbone":
+        with self._loading:
+            if self._backbone is None:
+                from mmil.features.backbones.backbone import Backbone
+
+                self._backbone = Backbone(locate_again(self.settings), *self._arguments)
+        import torch
+
+        torch.set_num_threads(1)  # of the calling thread: images run in parallel instead
+        return self._backbone
+
+    def tokens(self, picture: Picture) -> tuple["torch.Tensor", "torch.Tensor"]:
+        """The grid (G, G, D) over all tiles, and the mean of their whole-image vectors (1, D)."""
+        import torch
+
+        size, tiles = self.settings["size"], self.settings["tiles"]
+        pixels = _rgb(picture.resized((size * tiles, size * tiles), Resampling.BICUBIC))
+        passes = [self.backbone(tile[None]) for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)]
+        grids, vectors = (torch.cat(parts) for parts in zip(*passes, strict=True))
+        grid = grids.unflatten(0, (tiles, tiles)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
+        return grid, vectors.mean(dim=0, keepdim=True)
+
+    def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:
+        if self.settings["crop"] and boxes is not None:
+            return {"instances/boxes": boxes, "instances/features": self._halves(self._crops(picture, boxes))}
+        grid, vector = self.tokens(picture)
+        return {
+            "instances/boxes": token_boxes(len(grid), picture.size),
+            "instances/features": self._halves(grid.flatten(0, 1)),
+            "images/vector": self._halves(vector),
+            "images/thumbnail": thumbnail(picture)[None],
+            **({} if boxes is None else {"regions/boxes": boxes}),
+        }
+
+    def _crops(self, picture: Picture, boxes: np.ndarray) -> "torch.Tensor":
+        import torch
+
+        working, size = working_size(picture.size, _CROP_SOURCE_SIDE, 1), self.settings["size"]
+        image: Image = fromarray(_rgb(picture.resized(working, Resampling.BICUBIC)))
+        cuts = (
+            image.crop(box).resize((size, size), Resampling.BICUBIC) for box in rescale(boxes, picture.size, working)
+        )
+        return torch.cat([self.backbone(np.asarray(cut)[None])[1] for cut in cuts])
+
+    def _halves(self, values: "torch.Tensor") -> np.ndarray:
+        halves = values.half()
+        if not halves.float().sum().isfinite():
+            raise InputError(
+                f"{self.settings['backbone']}: gives values that float16 cannot hold; use another backbone"
+            )
+        return halves.cpu().numpy()
+
+
+def _rgb(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)

@@ -1,0 +1,16 @@
+"""Ways to put features on a common scale."""
+
+import numpy as np
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def standardisation(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and 1 / deviation, as float32. A column that is constant but for round-off gets 0."""
+    mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred = sample - mean
+    deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(sample))
+    varies = deviation > 1e-6 * np.abs(mean) + 1e-30
+    return mean, np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Deep multiple-instance learning (Wu et al., CVPR 2015): one network for regions, keywords and both."""

@@ -1,0 +1,124 @@
+"""The MIL network. It holds several members side by side, each trained without one fold; their mean predicts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mmil.features.scaling import standardisation
+from mmil.networks.pooling import Scored, pool
+
+Inputs = dict[str, Tensor]  # a bag's standardised instances (n, D), by branch
+GAIN = 0.5  # on the bag's score, so that the same loss asks for sharper instance scores
+
+
+class Layer(nn.Module):
+    """A linear layer for each member: (n, inputs) or (members, inputs, n) to (members, outputs, n)."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, generator: torch.Generator | None) -> None:
+        super().__init__()
+        shape = members, outputs, inputs
+        self.weight = nn.Parameter(
+            torch.randn(shape, generator=generator) / inputs**0.5 if generator else torch.zeros(shape)
+        )
+        self.bias = nn.Parameter(torch.zeros(members, outputs, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight.to(x.dtype)
+        product = (weight.flatten(0, 1) @ x.T).unflatten(0, weight.shape[:2]) if x.ndim == 2 else weight @ x
+        return product + self.bias.to(x.dtype)
+
+
+class Branch(nn.Module):
+    """Scores one set of instances: an optional hidden layer, then a linear one, and perhaps gated attention."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, spec: Mapping[str, Any], classes: int, members: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.spec, dimension = spec, spec["dimension"]
+        self.register_buffer("mean", torch.zeros(dimension))
+        self.register_buffer("scale", torch.ones(dimension))
+        self.hidden = Layer(members, dimension, spec["hidden"], generator) if spec["hidden"] else None
+        width = spec["hidden"] or dimension
+        self.out = Layer(members, width, classes, None)
+        self.gates = Layer(members, width, 2 * spec["attention"], generator) if spec["attention"] else None
+        self.attend = Layer(members, spec["attention"], classes, generator) if spec["attention"] else None
+
+    def standardised(self, features: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        features = features.to(self.mean.device)
+        blocks = features.split(len(features) if features.is_cuda else 1 + 2**17 // len(self.mean))  # stay in the cache
+        parts = [((block.float() - self.mean) * self.scale).to(dtype) for block in blocks]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def forward(self, bags: Sequence[Tensor], chance: torch.Generator | None) -> Scored:
+        """`chance` is given in training, for dropout."""
+        padded = bags[0][None] if len(bags) == 1 else nn.utils.rnn.pad_sequence(list(bags), batch_first=True)
+        sizes = torch.tensor([len(bag) for bag in bags], device=padded.device)
+        padding = torch.arange(padded.shape[1], device=padded.device) >= sizes[:, None]
+        x = padded.flatten(0, 1)
+        if self.hidden:
+            x = self.hidden(x).relu()
+            if chance and (rate := self.spec["dropout"]):  # one draw for each bag costs little and serves as well
+                kept = torch.rand((*x.shape[:2], len(bags), 1), generator=chance) >= rate
+                x = (x.unflatten(2, padded.shape[:2]) * (kept / (1 - rate)).to(x)).flatten(2)
+        attention = None
+        if self.gates and self.attend:
+            value, gate = self.gates(x).chunk(2, dim=1)
+            attention = self.attend(value.tanh() * gate.sigmoid()).float().unflatten(2, padded.shape[:2])
+        scores = (self.out(x).float() * self.spec["gain"]).unflatten(2, padded.shape[:2])
+        return Scored(scores, padding if padding.any() else None, attention)
+
+
+class Network(nn.Module):
+    def __init__(self, spec: Mapping[str, Any], classes: int, seed: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(seed)
+        self.pooling, self.members = spec["pooling"], spec["members"]
+        self.branches = {
+            name: Branch(each, classes, self.members, generator) for name, each in spec["branches"].items()
+        }
+        for name, branch in self.branches.items():
+            self.add_module(name, branch)
+        self.bias = nn.Parameter(torch.zeros(self.members, classes, 1))
+
+    @classmethod
+    def from_arrays(cls, spec: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        network = cls(spec, arrays["network/bias"].shape[1], 0)
+        network.load_state_dict({name: torch.from_numpy(arrays[f"network/{name}"]) for name in network.state_dict()})
+        return network.requires_grad_(False)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"network/{name}": values.cpu().numpy() for name, values in self.state_dict().items()}
+
+    def learn_standardisation(self, sample: Mapping[str, np.ndarray]) -> None:
+        for name, branch in self.branches.items():
+            branch.mean, branch.scale = map(torch.from_numpy, standardisation(sample[name]))
+
+    def standardised(self, features: Mapping[str, np.ndarray | Tensor], dtype: torch.dtype = torch.float32) -> Inputs:
+        return {
+            name: branch.standardised(torch.as_tensor(features[name]), dtype) for name, branch in self.branches.items()
+        }
+
+    def forward(
+        self, bags: Sequence[Inputs], chance: torch.Generator | None = None
+    ) -> tuple[Tensor, dict[str, Scored]]:
+        """Each member's logits (members, classes, bags), and what each branch made of its instances."""
+        sets = {}
+        for name, branch in self.branches.items():
+            instances, keep = [bag[name] for bag in bags], branch.spec["keep"] if chance else 1
+            if keep < 1:
+                instances = [x[torch.randperm(len(x), generator=chance)[: 1 + int(keep * len(x))]] for x in instances]
+            scored = branch(instances, chance)
+            sets[name] = scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" else scored
+        return GAIN * pool(list(sets.values()), self.pooling) + self.bias, sets
+
+    def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
+        """(n, classes): the members' mean."""
+        torch.set_num_threads(1)
+        with torch.no_grad():
+            scored = self.branches[branch]([self.branches[branch].standardised(torch.as_tensor(features))], None)
+        return np.asarray(scored.scores[:, :, 0].mean(dim=0).T.cpu().numpy())

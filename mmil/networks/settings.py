@@ -1,0 +1,43 @@
+"""The shape of the network and the length of its training, for each kind of input."""
+
+import math
+from typing import Any
+
+FOLDS = 5
+_LARGE = 2e9  # values: above this one member is trained, not one for each fold
+
+# keep: the share of a bag's instances that a step sees. gain: how fast the branch's scores can move.
+BRANCHES: dict[str, dict[str, float]] = {
+    "tokens": {"hidden": 0, "dropout": 0, "keep": 0.25, "gain": 2},
+    "regions": {"hidden": 0, "dropout": 0, "keep": 1, "gain": 2},
+    "whole image": {"hidden": 0, "dropout": 0, "keep": 1, "gain": 0.2},
+    "imported": {"hidden": 128, "dropout": 0.3, "keep": 1, "gain": 2},
+    "keywords": {"hidden": 128, "dropout": 0.3, "keep": 1, "gain": 2},
+}
+ATTENTION = 64
+LEARNING_RATE, WEIGHT_DECAY = 2e-3, 0.1
+STEPS, LEAST_EPOCHS, BATCH = 400, 10, 16
+FINETUNE: dict[str, Any] = {"epochs": 3, "batch": 8, "learning_rate": 5e-4, "weight_decay": 0.0}
+BACKBONE_LEARNING_RATE = 2e-5
+
+
+def branch(kind: str, dimension: int, pooling: str, hidden: int | None, attention: int) -> dict[str, Any]:
+    alone = kind == "whole image"
+    spec = BRANCHES[kind] | {
+        "dimension": dimension,
+        "attention": attention if pooling == "attention" and not alone else 0,
+    }
+    if pooling != "log":
+        spec["keep"] = 1 if pooling in ("max", "none") else spec["keep"]
+    return spec if hidden is None or alone else spec | {"hidden": hidden}
+
+
+def folds_and_members(classes: int, values: int) -> tuple[int, int]:
+    folds = FOLDS if classes <= 50 else 3
+    return (FOLDS, 1) if values > _LARGE else (folds, folds)
+
+
+def schedule(bags: int, epochs: int | None, learning_rate: float) -> dict[str, Any]:
+    batch = min(BATCH, max(2, bags // 4))
+    epochs = epochs or min(100, max(LEAST_EPOCHS, math.ceil(STEPS / math.ceil(bags / batch))))
+    return {"epochs": epochs, "batch": batch, "learning_rate": learning_rate, "weight_decay": WEIGHT_DECAY}

@@ -1,0 +1,150 @@
+"""Train the MIL network by AdamW, and stop at the epoch with the least loss on held-out bags.
+
+Member m never learns from fold m, so the pass that trains the others also validates it. A batch is cut into
+pieces by its bags' sizes alone, and their gradients are summed in order: threads change nothing in the result.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmil.compute.threads import workers
+from mmil.data.catalog import is_exclusive
+from mmil.messages import progress
+from mmil.networks.network import Inputs, Network
+
+_PIECE_VALUES = 3_200_000
+_BIAS_SPEED = 15  # the bag's bias has far to go, and one weight to do it with
+
+
+class Bags(NamedTuple):
+    inputs: Callable[[int], Inputs]
+    values: np.ndarray  # (B,) how many numbers each holds
+    labels: np.ndarray  # (B, C)
+    fold: np.ndarray  # (B,)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch: int
+    learning_rate: float
+    weight_decay: float
+
+
+class Loss:
+    """Softmax for one label a bag (Eq. 4), else a sigmoid for each class. Rare labels weigh more."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self.exclusive = is_exclusive(labels)
+        present, absent = (labels > 0).sum(axis=0), (labels < 0).sum(axis=0)
+        if self.exclusive:
+            weights = (labels > 0) * len(labels) / (labels.shape[1] * present)
+        else:
+            weights = np.select([labels > 0, labels < 0], [np.sqrt(absent / present), 1]) / labels.shape[1]
+        self._weights, self._targets = (torch.tensor(values.T, dtype=torch.float32) for values in (weights, labels > 0))
+
+    def __call__(self, logits: Tensor, bags: np.ndarray) -> Tensor:
+        """(members, classes, bags) to (members, bags)."""
+        weights, targets = self._weights[:, bags].to(logits.device), self._targets[:, bags].to(logits.device)
+        if self.exclusive:
+            return -(weights * logits.log_softmax(dim=1)).sum(dim=1)
+        return (weights * (torch.nn.functional.softplus(logits) - targets * logits)).sum(dim=1)
+
+
+def _pieces(chosen: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
+    """Runs of bags of like size that are small enough even when padded."""
+    chosen = chosen[np.argsort(-values[chosen], kind="stable")]
+    while len(chosen):
+        sizes = values[chosen]
+        count = max(1, min(_PIECE_VALUES // sizes[0], (sizes * 4 + 50_000 >= sizes[0]).sum()))
+        yield chosen[:count]
+        chosen = chosen[count:]
+
+
+def held_out(network: Network, bags: Bags) -> Tensor:
+    """(members, B) bool. Where the bags allow one fold only, nothing is held out."""
+    return torch.tensor((bags.fold == np.arange(network.members)[:, None]) & bags.fold.any())
+
+
+def centre(network: Network, bags: Bags) -> None:
+    """Start the bags' scores at 0: the log layer's would start at the log of the bag's size."""
+    with torch.no_grad():
+        sample = range(0, len(bags.fold), -(-len(bags.fold) // 8))
+        network.bias.sub_(torch.cat([network([bags.inputs(i)])[0] for i in sample], dim=2).mean(dim=2, keepdim=True))
+
+
+def train(
+    network: Network,
+    bags: Bags,
+    schedule: Schedule,
+    seed: int,
+    jobs: int | None,
+    upstream: tuple[Sequence[Tensor], float] = ((), 0),
+) -> list[float]:
+    """Returns each epoch's held-out loss. `upstream` is weights behind the inputs, with their learning rate."""
+    loss, held, rng = Loss(bags.labels), held_out(network, bags), np.random.default_rng(seed)
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in network.parameters() if weight is not network.bias]},
+        {"params": [network.bias], "lr": schedule.learning_rate * _BIAS_SPEED, "weight_decay": 0},
+        {"params": list(upstream[0]), "lr": upstream[1], "weight_decay": 0},
+    ]
+    optimiser = torch.optim.AdamW(groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    batches = math.ceil(len(bags.fold) / schedule.batch)
+    decay = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / (batches * schedule.epochs))
+
+    def gradient(piece: np.ndarray, piece_seed: int) -> tuple[Sequence[Tensor], float]:
+        torch.set_num_threads(1)
+        logits = network([bags.inputs(i) for i in piece], torch.Generator().manual_seed(int(piece_seed)))[0]
+        losses, out = loss(logits, piece), held[:, piece].to(logits.device)
+        gradients = torch.autograd.grad(losses[~out].sum() / schedule.batch, weights, materialize_grads=True)
+        return gradients, float(losses.detach()[out].sum())
+
+    curve: list[float] = []
+    best = [weight.detach().clone() for weight in weights]
+    with workers(jobs) as pool:
+        for epoch in progress(range(schedule.epochs), schedule.epochs, "training", "epochs"):
+            held_loss = 0.0
+            for batch in np.array_split(rng.permutation(len(bags.fold)), batches):
+                pieces = list(_pieces(batch, bags.values))
+                optimiser.zero_grad()
+                for gradients, part in (pool.map if len(pieces) > 1 else map)(
+                    gradient, pieces, rng.integers(2**62, size=len(pieces))
+                ):
+                    held_loss += part
+                    for weight, each in zip(weights, gradients, strict=True):
+                        weight.grad = each.contiguous() if weight.grad is None else weight.grad + each
+                optimiser.step()
+                decay.step()
+            curve.append(held_loss / max(1, int(held.sum())))
+            if curve[-1] <= min(curve):
+                best = [weight.detach().clone() for weight in weights]
+            elif epoch - np.argmin(curve) >= max(3, schedule.epochs // 4):
+                break
+    with torch.no_grad():
+        for weight, values in zip(weights, best, strict=True):
+            weight.copy_(values)
+    return curve
+
+
+def held_out_logits(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:
+    """(B, C) from the member that never learnt from each bag, and NaN where there is none."""
+    validated = np.flatnonzero(bags.fold < network.members)
+    logits = np.full(bags.labels.shape, np.nan, np.float32)
+
+    def score(piece: np.ndarray) -> None:
+        torch.set_num_threads(1)
+        with torch.no_grad():
+            logits[piece] = (
+                network([bags.inputs(i) for i in piece])[0].cpu().numpy()[bags.fold[piece], :, range(len(piece))]
+            )
+
+    with workers(jobs) as pool:
+        list(pool.map(score, _pieces(validated, bags.values)))
+    return logits

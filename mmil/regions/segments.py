@@ -1,0 +1,67 @@
+"""Object proposals from grouping a backbone's tokens.
+
+Several clusterings of the grid each give a tree of groups. A small network ranks every group's box by cues that
+do not depend on the backbone: its shape, how alike its tokens are, and how unlike its surroundings.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from mmil.compute.halves import widen
+from mmil.features.scaling import unit
+from mmil.regions.affinity import diffuse
+from mmil.regions.merging import Tree, merge_tree
+from mmil.regions.settings import SEGMENT_WEIGHTS
+from mmil.regions.suppression import suppress
+
+_TREES = ((False, 1.0), (False, 0.5), (False, 0.15), (True, 0.6), (True, 0.2))  # tokens diffused first, and exponent
+_OVERLAP = 0.65
+
+
+def propose(tokens: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` boxes, as fractions of the image, best first. tokens: (G * G, D)."""
+    if len(tokens) < 4:
+        return np.array([[0, 0, 1, 1]])
+    boxes, cues = candidates(tokens)
+    first, bias, second = _ranking()
+    scores = np.maximum(0, cues @ first + bias) @ second
+    return suppress(boxes[np.argsort(-scores, kind="stable")], _OVERLAP, limit)
+
+
+def candidates(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The box of every group of three or more tokens, as fractions, and its cues."""
+    side, tokens = round(len(tokens) ** 0.5), widen(tokens)
+    plain = unit(tokens - tokens.mean(axis=0) / 2).reshape(side, side, -1)
+    grids = {False: plain, True: unit(diffuse(plain, plain))}
+    found = [
+        _groups(merge_tree(grids[smooth], exponent), grids[smooth], (smooth, exponent)) for smooth, exponent in _TREES
+    ]
+    boxes, cues = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    _, same, times = np.unique(boxes @ (side + 1) ** np.arange(4), return_inverse=True, return_counts=True)
+    return boxes / side, np.column_stack([cues, np.log(times[same])])
+
+
+def _groups(tree: Tree, grid: np.ndarray, kind: tuple[bool, float]) -> tuple[np.ndarray, np.ndarray]:
+    side, leaves, root = len(grid), len(grid) ** 2, len(tree.size) - 1
+    parent, sibling = np.full((2, root + 1), root)
+    parent[tree.children], sibling[tree.children] = np.arange(leaves, root + 1)[:, None], tree.children[:, ::-1]
+    nodes = np.flatnonzero(tree.size >= 3)
+    boxes, size, mean, children = tree.boxes[nodes], tree.size[nodes], tree.means[nodes], tree.children[nodes - leaves]
+    sides = boxes[:, 2:] - boxes[:, :2]
+    border = np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]]).mean(axis=0)
+    ratios = [size / leaves, sides / side, tree.cost[nodes], tree.cost[parent[nodes]], tree.size[parent[nodes]] / size]
+    contrasts = [mean, mean - tree.means[sibling[nodes]], tree.means[children[:, 0]] - tree.means[children[:, 1]]]
+    cues = [
+        np.log(np.column_stack(ratios) + 1e-4),
+        *(np.einsum("ij,ij->i", contrast, contrast) for contrast in contrasts),
+        *(size / sides.prod(axis=1), tree.size[children].min(axis=1) / size, mean @ border, mean @ tree.means[root]),
+        *(boxes / side, boxes[:, :2] == 0, boxes[:, 2:] == side, np.tile(kind, (len(nodes), 1))),
+    ]
+    return boxes, np.column_stack(cues)
+
+
+@cache
+def _ranking() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    with np.load(SEGMENT_WEIGHTS) as file:
+        return file["first"], file["bias"], file["second"]

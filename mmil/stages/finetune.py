@@ -1,0 +1,61 @@
+"""Train a backbone's last blocks through the MIL layer, from the images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmil.data.catalog import Image, digest_of
+from mmil.data.pictures import Picture, read_file
+from mmil.errors import InputError, UnreadableError
+from mmil.features import tokens
+from mmil.features.backbones.extractor import BackboneExtractor
+from mmil.networks import settings
+from mmil.networks.network import Inputs, Network
+from mmil.networks.training import Bags, Schedule, train
+from mmil.stages.extract import extracted
+from mmil.stages.instances import pooled_boxes
+from mmil.stages.selection import Training
+from mmil.stages.train_network import Resources
+from mmil.stores.contents import Arrays, Source
+
+
+def finetune(
+    network: Network, frozen: Bags, training: Training, spec: dict[str, Any], resources: Resources
+) -> tuple[Arrays, Source, Bags]:
+    """The tuned weights, and the source and the bags as the tuned backbone sees them."""
+    source, recipe = training.source, training.source.header.recipe
+    extractor = BackboneExtractor(recipe["extract"], resources.hardware, {}, spec["finetune"])
+    weights = extractor.backbone.trainable()
+    if not weights:
+        raise InputError(f"{extractor.backbone.name}: mmil finds no blocks in it to fine-tune")
+
+    def inputs(position: int) -> Inputs:
+        item = source.read(training.indices[position])
+        grids, vectors = zip(*(extractor.tokens(_picture(source, image)) for image in item.bag.images), strict=True)
+        regions = [grid.flatten(0, 1) for grid in grids]
+        for i, boxes in enumerate(pooled_boxes(item, recipe, windows=False) or ()):
+            shares = tokens.box_weights(len(grids[i]), boxes, item.bag.images[i].size)
+            regions[i] = torch.from_numpy(shares).to(regions[i].device) @ regions[i]
+        features = {"regions": torch.cat(regions), "image": torch.cat(vectors).mean(dim=0, keepdim=True)}
+        if spec["pooling"] == "none":
+            features["regions"] = features["regions"].mean(dim=0, keepdim=True)
+        return network.standardised(features)
+
+    bags = frozen._replace(inputs=inputs, values=np.full(len(frozen.fold), 2**40))  # a piece for each bag
+    upstream = list(weights.values()), settings.BACKBONE_LEARNING_RATE
+    train(network, bags, Schedule(**settings.FINETUNE), spec["seed"], resources.jobs, upstream)
+    tuned = {name: weight.detach().cpu().numpy() for name, weight in weights.items()}
+    learnt = {f"backbone/{name}": values for name, values in tuned.items()}
+    return learnt, extracted(source, recipe, resources.hardware, tuned), bags
+
+
+def _picture(source: Source, image: Image) -> Picture:
+    path = Path(source.catalog.root, image.path)
+    try:
+        if digest_of(content := read_file(path)) != image.digest:
+            raise UnreadableError(f"changed since {source.path} was made")
+        return Picture(content)
+    except UnreadableError as error:
+        raise InputError(f"{path}: {error}; --finetune needs the images, so put them back or extract again") from error

@@ -1,0 +1,38 @@
+"""What the network's branches take from a bag's rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mmil.features.backbones.settings import has_tokens
+from mmil.stages.instances import instances_of
+from mmil.stores.contents import Item, Recipe
+
+
+def branch_kinds(recipe: Recipe) -> dict[str, str]:
+    """The branches that stores of this recipe feed, each with its kind in `networks.settings`."""
+    kinds = {}
+    if has_tokens(recipe):
+        one_grid = "propose" not in recipe and recipe["extract"]["tiles"] == 1
+        kinds = {"regions": "tokens" if one_grid else "regions", "image": "whole image"}
+    elif "extract" in recipe or "import" in recipe:
+        kinds = {"regions": "regions" if "extract" in recipe else "imported"}
+    return kinds | ({"keywords": "keywords"} if "crawl-keywords" in recipe else {})
+
+
+def network_inputs(item: Item, recipe: Recipe, pooling: str) -> dict[str, np.ndarray]:
+    inputs = {}
+    if "instances/features" in item.rows:
+        inputs["regions"] = instances_of(item, recipe).features
+    if "images/vector" in item.rows:
+        inputs["image"] = item.rows["images/vector"].mean(axis=0, keepdims=True, dtype=np.float32)
+    if "keywords/vector" in item.rows:
+        scaled = item.rows["keywords/vector"] * item.rows["keywords/weight"][:, None]
+        inputs["keywords"] = scaled if len(scaled) else np.zeros((1, scaled.shape[1]), np.float32)
+    return without_mil(inputs) if pooling == "none" else inputs
+
+
+def without_mil(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Each set of instances as its mean."""
+    return {name: values.mean(axis=0, keepdims=True, dtype=np.float32) for name, values in inputs.items()}
