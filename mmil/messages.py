@@ -1,7 +1,8 @@
 """Messages and progress bars, which go to standard error."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 log = logging.getLogger("mmil")
@@ -27,3 +28,14 @@ def count(number: int, noun: str) -> str:
 
 def size(number: float) -> str:
     return f"{number / 1e9:.1f} GB" if number >= 1e9 else f"{number / 1e6:.1f} MB"
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back the closing lines of stages that run as steps of another. Warnings still show."""
+    level = log.level
+    log.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)

@@ -1,5 +1,6 @@
+import numpy as np
 import pytest
-from helpers import class_folders
+from helpers import class_folders, voc_folder, write_csv
 from hypothesis import settings
 
 import mmil
@@ -14,6 +15,38 @@ def chain(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chain")
     mmil.run(class_folders(folder / "data"), folder, features="paper", clusters=2, per_class=5)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """A folder with a small DINOv2 of random weights, whose tokens still tell colours apart."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=56, patch_size=7)
+    folder = tmp_path_factory.mktemp("backbone")
+    Dinov2Model(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def regional(tmp_path_factory, tiny_backbone):
+    """A folder with a VOC data set, its token features and its region network. Tests leave it unchanged."""
+    folder = tmp_path_factory.mktemp("regional")
+    mmil.run(voc_folder(folder / "data", 48), folder, features=tiny_backbone, size=112)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vector_bags(tmp_path_factory):
+    """60 imported bags, of wild scales. The odd ones are labelled 1, and their first instance is the witness."""
+    rng, folder, rows = np.random.default_rng(0), tmp_path_factory.mktemp("vectors"), []
+    for bag in range(60):
+        x = rng.normal(size=(rng.integers(1, 9), 6))
+        x[0, :2] += 6 * (bag % 2)
+        rows += [(bag % 2, bag, *values) for values in x * [1e-6, 1e-3, 1e7, 1, 0, 1e3] + [1e-4, 0, 0, 5e3, 7, 0]]
+    return mmil.import_(write_csv(folder / "bags.csv", *rows), folder / "features.h5")
 
 
 @pytest.fixture(autouse=True)

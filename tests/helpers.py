@@ -84,3 +84,44 @@ def write_csv(path, *rows):
 
 def stamp(path):
     return path.stat().st_ino, path.stat().st_mtime_ns
+
+
+SHAPES = {"bars": (220, 40, 40), "dots": (40, 60, 220), "lines": (40, 200, 60)}
+
+
+def photo(path, names, seed, side=112):
+    """Grey noise with a coloured, patterned square for each name. Returns their boxes."""
+    rng = np.random.default_rng(seed)
+    pixels, boxes = np.repeat(rng.normal(128, 25, (side // 8, side // 8, 1)), 3, axis=2).repeat(8, 0).repeat(8, 1), []
+    for name, column in zip(names, rng.permutation(2), strict=False):
+        x, y = 56 * column + rng.integers(12), rng.integers(side - 44)
+        pixels[y : y + 44, x : x + 44] = 30 * PATTERNS[name](*np.mgrid[:44, :44])[..., None] + SHAPES[name]
+        boxes.append((x, y, x + 44, y + 44))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)
+    return boxes
+
+
+def voc_folder(root, count):
+    """Images of bars, dots or both; the last quarter is `val`. The lists have Windows line ends."""
+    (root / "Annotations").mkdir(parents=True)
+    (root / "ImageSets/Main").mkdir(parents=True)
+    for i in range(count):
+        names = [["bars"], ["dots"], ["bars", "dots"]][i % 3]
+        objects = "".join(
+            f"<object><name>{name}</name><bndbox><xmin>{x0 + 1}</xmin><ymin>{y0 + 1}</ymin>"
+            f"<xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>"
+            for name, (x0, y0, x1, y1) in zip(names, photo(root / f"JPEGImages/{i}.png", names, i), strict=True)
+        )
+        (root / f"Annotations/{i}.xml").write_text(f"<annotation>{objects}</annotation>")
+    for name, ids in (("train", range(count * 3 // 4)), ("val", range(count * 3 // 4, count))):
+        (root / f"ImageSets/Main/{name}.txt").write_bytes("".join(f"{i}\r\n" for i in ids).encode())
+    return root
+
+
+def write_vectors(path):
+    """A GloVe file of random vectors for the nouns that the tests' captions use."""
+    rng = np.random.default_rng(0)
+    words = ["tomato", "berry", "leaf", "wall", "view", "london", "hat", "dog", "zebra"]
+    Path(path).write_text("".join(f"{word} {' '.join(map(str, rng.normal(size=16)))}\n" for word in words))
+    return path

@@ -115,7 +115,7 @@ def test_bad_images_are_listed_and_counted(data, caplog):
     assert store["skipped/name"].tolist() == ["bars/empty.jpg", "dots/cut.png"]
     assert "truncated" in store["skipped/cause"][1]
     assert len(store["bags/name"]) == 9
-    assert "skipped 2 images" in caplog.messages[-1]
+    assert "skipped 2 files" in caplog.messages[-1]
 
 
 def test_a_bag_of_several_images_outlives_a_missing_one(data, computed):
@@ -138,7 +138,7 @@ def test_no_readable_image_fails_and_keeps_the_old_store(data):
     before = stamp(extract(data))
     for path in data.glob("*/*"):
         path.write_text("no")
-    with pytest.raises(mmil.InputError, match="none of its images can be read"):
+    with pytest.raises(mmil.InputError, match="none of its files can be read"):
         extract(data)
     assert stamp(Path("f.h5")) == before
 

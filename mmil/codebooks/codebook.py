@@ -6,8 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from mmil.codebooks import llc
 from mmil.codebooks.conditioning import BIAS, Conditioning
 from mmil.compute.halves import widen
+
+_BLOCK = 2048  # instances at a time, so that a slide needs no float32 copy
 
 
 @dataclass
@@ -17,6 +20,7 @@ class Codebook:
     weights: np.ndarray  # (codes, D)
     bias: np.ndarray  # (codes,)
     conditioning: Conditioning | None
+    gram: np.ndarray | None = None  # of the codes among the rows, where they are centres
 
     @classmethod
     def from_rows(cls, learnt: np.ndarray, dimension: int, conditioning: Conditioning | None) -> Self:
@@ -31,7 +35,7 @@ class Codebook:
         conditioning = None
         if "conditioning/mean" in arrays:
             conditioning = Conditioning(*(arrays[f"conditioning/{field.name}"] for field in fields(Conditioning)))
-        return cls(arrays["codes/weights"], arrays["codes/bias"], conditioning)
+        return cls(arrays["codes/weights"], arrays["codes/bias"], conditioning, arrays.get("codes/gram"))
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"codes/weights": self.weights, "codes/bias": self.bias}
@@ -40,7 +44,15 @@ class Codebook:
         return arrays
 
     def responses(self, features: np.ndarray) -> np.ndarray:
-        """(n, D) to (n, codes)."""
+        """(n, D) to (n, codes): products with G-codes, or LLC's weights for centres."""
+        blocks = [features[start : start + _BLOCK] for start in range(0, len(features), _BLOCK)]
+        products = np.concatenate([self._products(block) for block in blocks])
+        if self.gram is None:
+            return products
+        squares = np.full(len(features), 1 + BIAS**2) if self.conditioning else np.square(widen(features)).sum(axis=1)
+        return llc.codes(products, squares, self.gram)
+
+    def _products(self, features: np.ndarray) -> np.ndarray:
         if self.conditioning is None:
             return widen(features) @ self.weights.T + self.bias
         centred = self.conditioning.centred(features)

@@ -8,6 +8,7 @@ from mmil.compute.halves import aligned_zeros, products, widen
 
 ITERATIONS = 20
 _MOST_VALUES = 60_000_000  # fitted at once, as float32
+_SPREAD = 200  # with more clusters, k-means++ would take longer than k-means
 
 warnings.filterwarnings("ignore", "Number of distinct clusters")  # an empty cluster is allowed
 
@@ -22,10 +23,14 @@ def fit(rows: np.ndarray, chosen: np.ndarray, clusters: int, rng: np.random.Gene
     for start in range(0, len(chosen), 1024):
         sample[start : start + 1024] = widen(rows[chosen[start : start + 1024]])
     clusters = min(clusters, len(sample))
-    seeds = sample[rng.permutation(len(sample))[: 50 * clusters]]
+    seeds = sample[rng.permutation(len(sample))[: min(50 * clusters, max(2000, 2 * clusters))]]
     with threadpool_limits(1, "openmp"):  # its sums depend on the number of threads
-        start = kmeans_plusplus(seeds, clusters, random_state=int(rng.integers(2**31)))[0]
-        model = KMeans(clusters, init=start, max_iter=ITERATIONS, tol=0, copy_x=False).fit(sample)
+        initial = (
+            kmeans_plusplus(seeds, clusters, random_state=int(rng.integers(2**31)))[0]
+            if clusters <= _SPREAD
+            else seeds[:clusters]
+        )
+        model = KMeans(clusters, init=initial, max_iter=ITERATIONS, tol=0, copy_x=False).fit(sample)
     centres = aligned_zeros(model.cluster_centers_.shape, np.float32)
     centres[:] = model.cluster_centers_
     return centres

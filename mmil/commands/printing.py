@@ -18,6 +18,8 @@ _NAMES = {
     "recall": "mean recall",
     "corloc": "CorLoc",
     "pointing": "pointing game",
+    "word_accuracy": "top word right",
+    "pair_accuracy": "top pair right",
 }
 _CLASS_COLUMNS = {
     "accuracy": "accuracy",
@@ -27,6 +29,8 @@ _CLASS_COLUMNS = {
     "auroc": "AUROC",
     "corloc": "CorLoc",
     "pointing": "pointing",
+    "word_accuracy": "word",
+    "pair_accuracy": "pair",
 }
 _WIDEST_CONFUSION = 30
 
@@ -36,6 +40,8 @@ def show(stage: str, result: Any, as_json: bool) -> None:
         print(json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False))
     elif stage in AS_TEXT:
         print("\n".join(AS_TEXT[stage](result)))
+    elif isinstance(result, dict):
+        print(json.dumps(result))
     elif stage == "dump":
         write_table(sys.stdout, result)
 
@@ -53,6 +59,10 @@ def _percent(value: float | None) -> str:
 
 
 def _evaluation(result: dict[str, Any]) -> Iterator[str]:
+    if "nouns" in result:
+        rows = [(noun, of["bags"], _percent(of["ap"]), _percent(of["auroc"])) for noun, of in result["nouns"].items()]
+        yield from _table([("noun", "bags", "held-out AP", "AUROC"), *rows])
+        return
     notes = [f"{count(result['bags'], 'bag')} scored"]
     if result["include_seen"]:
         notes.append(f"INCLUDING {result['seen']} seen in training, so this is no fair test")
@@ -62,14 +72,14 @@ def _evaluation(result: dict[str, Any]) -> Iterator[str]:
         notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
     yield from ("; ".join(notes), "")
     if recall := result.get("recall_by_boxes"):
-        rows = [(n, *(_percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
-        yield from _table([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *rows], 0)
+        lines = [(n, *(_percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
+        yield from _table([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *lines], 0)
         return
     intervals = {name: " to ".join(map(_percent, ends)) for name, ends in result["intervals"].items()}
-    rows = [
+    means = [
         (title, _percent(result[name]), intervals.get(name, "")) for name, title in _NAMES.items() if name in result
     ]
-    yield from _table([("", "%", "95% interval"), *rows])
+    yield from _table([("", "%", "95% interval"), *means])
     classes = result["classes"]
     columns = [name for name in _CLASS_COLUMNS if any(name in figures for figures in classes.values())]
     columns = [name for name in columns if name != "accuracy" or "recall" not in columns]
@@ -77,6 +87,23 @@ def _evaluation(result: dict[str, Any]) -> Iterator[str]:
     yield from ("", *_table([("class", "bags", *(_CLASS_COLUMNS[name] for name in columns)), *each]))
     if "confusion" in result:
         yield from ("", *_confusion(**result["confusion"]))
+
+
+def _cross_validation(result: dict[str, Any]) -> Iterator[str]:
+    def spread(each: dict[str, Any], name: str) -> tuple[str, str, str]:
+        ends = " to ".join(map(_percent, each["intervals"].get(name, ())))
+        return _percent(each[name]), _percent(each["deviations"].get(name)), ends
+
+    first = result.get("sweep", [result])[0]
+    skipped = f"; {count(first['skipped'], 'image')} skipped as unreadable" if first["skipped"] else ""
+    yield from (f"{count(first['fits'], 'fit')}; {count(first['bags'], 'bag')} scored in each repeat{skipped}", "")
+    if "sweep" in result:
+        name = "mean_class_accuracy" if "mean_class_accuracy" in first else "map"
+        rows = [(each["method"], each["words"], *spread(each, name)) for each in result["sweep"]]
+        yield from _table([("method", "words", _NAMES[name], "deviation", "95% interval"), *rows])
+    else:
+        figures = [(title, *spread(result, name)) for name, title in _NAMES.items() if name in result]
+        yield from _table([("", "%", "deviation", "95% interval"), *figures])
 
 
 def _confusion(classes: list[str], counts: list[list[int]]) -> Iterator[str]:
@@ -111,5 +138,6 @@ AS_TEXT: dict[str, Callable[[Any], Iterator[str]]] = {
     "demo": _evaluation,
     "run": _evaluation,
     "evaluate": _evaluation,
+    "cross_validate": _cross_validation,
     "info": _info,
 }

@@ -78,6 +78,12 @@ class Catalog:
             raise InputError(f"{source}: every label is {name}; add bags of at least one class")
         return replace(self, classes=classes, labels=np.delete(self.labels, column, axis=1), negative_label=name)
 
+    def same_as(self, other: Self) -> bool:
+        return all(
+            np.array_equal(self.labels, value) if name == "labels" else getattr(self, name) == value
+            for name, value in vars(other).items()
+        )
+
     def fingerprint(self) -> str:
         """Changes with anything that a fit could learn from, and not with where the files lie."""
         bags = [(bag.name, bag.digest, bag.group, bag.split) for bag in self.bags]

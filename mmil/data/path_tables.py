@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from mmil.data.catalog import SPLIT_NAMES, Bag, Catalog, Image, label_matrix, settle_validation
+from mmil.data.labels import label_sets
 from mmil.data.tables import Row, read_table
 from mmil.errors import InputError
 
@@ -27,7 +28,7 @@ def read_path_table(table: Path) -> Catalog:
             raise InputError(f"{row.where}: the path is blank; fill it in or delete the row")
         row.cells["path"] = _below(root, row.cells["path"])
         rows_of_bags[row.cells.get("bag") or row.cells["path"]].append(row)
-    classes, labels = label_matrix([labels_of(rows) for rows in rows_of_bags.values()])
+    classes, labels = label_matrix(label_sets(rows_of_bags.values()))
     splits = settle_validation([split_of(name, rows) for name, rows in rows_of_bags.items()], labels)
     bags = [
         Bag(name, _images(rows), agreed(name, rows, "group"), split)
@@ -46,10 +47,6 @@ def _images(rows: list[Row]) -> tuple[Image, ...]:
     for row in rows:
         captions[row.cells["path"]].append(row.cells.get("caption", ""))
     return tuple(Image(path, tuple(dict.fromkeys(filter(None, texts)))) for path, texts in sorted(captions.items()))
-
-
-def labels_of(rows: list[Row]) -> set[str]:
-    return {label.strip() for row in rows for label in row.cells.get("label", "").split(";")} - {""}
 
 
 def agreed(name: str, rows: list[Row], role: str) -> str:

@@ -5,24 +5,43 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from mmil.errors import InputError
+from mmil.errors import InputError, some
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+ROLES = ("path", "label", "caption", "split", "group", "bag", "name", "image", "x0", "y0", "x1", "y1", "score", "tag")
 _TITLE_ROWS = 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_named: ContextVar[Mapping[str, str] | None] = ContextVar("named", default=None)
 
 Columns = Mapping[str, Sequence[str]]  # each column's role, and the headers that it may have, best first
+Lines = Iterator[tuple[int, list[str]]]
 
 
 class Row(NamedTuple):
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by role; a column that the table lacks is missing
+
+
+@contextmanager
+def named_columns(option: str | None) -> Iterator[None]:
+    """Apply `--columns role=header,...` to every table that is read within."""
+    pairs = [[side.strip() for side in part.partition("=")[::2]] for part in option.split(",")] if option else []
+    if not all(role in ROLES and header for role, header in pairs):
+        raise InputError(f"--columns {option} is not like label=Species,path=Photo; the roles are {', '.join(ROLES)}")
+    token = _named.set({**(_named.get() or {}), **dict(pairs)})
+    try:
+        yield
+    finally:
+        _named.reset(token)
 
 
 def read_text(path: Path) -> str:
@@ -37,67 +56,111 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
-    """The rows below the first line that names every required column. Other columns are passed over."""
-    text = read_text(path)
-    columns = {**required, **(optional or {})}
-    delimiter, header_row, header = _find_header(path, text, required, columns)
+def read_table(
+    path: Path, required: Columns, optional: Columns | None = None, headless: Sequence[str] = (), rest: bool = False
+) -> list[Row]:
+    """The rows below the first line that names every required column.
+
+    Other columns are passed over or, with `rest`, get the roles "column 3" and so on. `headless` gives the
+    roles of the first columns in a table that may have no header.
+    """
+    named = _named.get() or {}
+    named = {role: named.get(role) or named.get("path", "") * (role in ("name", "image")) for role in ROLES}
+    columns = {role: [named.get(role, ""), *headers] for role, headers in {**required, **(optional or {})}.items()}
+    header, lines = _find_header(path, required, columns, headless)
     places = _places(header, columns)
-    for role, place in places.items():
-        if header.count(header[place]) > 1:
-            raise InputError(f"{path}: two columns are headed {header[place]}; keep the one that holds the {role}")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    for role in columns:
+        if role in places and header.count(header[places[role]]) > 1:
+            raise InputError(f"{path}: two columns are headed {header[places[role]]}; keep the one with the {role}")
+        if named.get(role) and role not in places:
+            raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
+    if rest:  # a column with no header is the index that pandas writes
+        places |= {f"column {i + 1}": i for i, name in enumerate(header) if i not in places.values() and name}
     rows = []
-    try:
-        for cells in islice(reader, header_row + 1, None):
-            where = f"{path}, line {reader.line_num}"
-            cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
-            if any(cells[len(header) :]):
-                raise InputError(f"{where}: more cells than the header has; put quotes around text with {delimiter!r}")
-            if any(cells[place] for place in places.values()) and _plain_header(cells) != header:
-                rows.append(Row(where, {role: _unescape(cells[place]) for role, place in places.items()}))
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotes") from error
+    for line, cells in lines:
+        cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: more cells than the header has; put quotes around text that has its delimiter"
+            )
+        repeats_header = all(_plain(cells[place]) == header[place] for place in places.values())
+        if any(cells[place] for place in places.values()) and not repeats_header:
+            rows.append(Row(f"{path}, line {line}", {role: _unescape(cells[place]) for role, place in places.items()}))
     if not rows:
         raise InputError(f"{path}: the table has no rows")
     return rows
 
 
-def _find_header(path: Path, text: str, required: Columns, columns: Columns) -> tuple[str, int, list[str]]:
-    """The delimiter and row that name the most columns."""
-    found = []
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
-        for row, cells in enumerate(islice(reader, _TITLE_ROWS)):
-            header = _plain_header(cells)
-            places = _places(header, columns)
-            if places.keys() >= required.keys():
-                found.append((len(places), delimiter, row, header))
-    if not found:
-        wanted = " and ".join(" or ".join(names[:3]) for names in required.values())
-        raise InputError(f"{path}: no header line with the columns {wanted}; add one")
-    return max(found, key=lambda candidate: candidate[0])[1:]
+def _find_header(path: Path, required: Columns, columns: Columns, headless: Sequence[str]) -> tuple[list[str], Lines]:
+    """Of the ways to read the file, and their first rows, the one that names the most columns; and what follows it."""
+    found, widest = [], (0, 0, 0)
+    readings = _readings(path)
+    for reading, lines in enumerate(readings):
+        with suppress(InputError):  # quotes make no sense under a wrong delimiter
+            for row, (_, cells) in enumerate(islice(lines(), _TITLE_ROWS)):
+                header = [_plain(cell) for cell in cells]
+                widest = max(widest, (sum(map(bool, header)), -row, reading))
+                if (places := _places(header, columns)).keys() >= required.keys():
+                    found.append((len(places), reading, row, header))
+    if found:
+        most, reading, row, header = max(found, key=lambda candidate: candidate[0])
+        if path.suffix.lower() in WORKBOOKS and len({each[1] for each in found if each[0] == most}) > 1:
+            raise InputError(f"{path}: several sheets have these columns; keep one")
+        return header, islice(readings[reading](), row + 1, None)
+    width, row, reading = widest
+    if headless and width > len(headless):
+        return [*headless, *(f"#{i}" for i in range(len(headless), width))], islice(readings[reading](), -row, None)
+    wanted = " and ".join(" or ".join([*filter(None, columns[role])][:3]) for role in required)
+    raise InputError(f"{path}: no header line with the columns {wanted}; add one, or name yours with --columns")
 
 
-def _plain_header(cells: Sequence[str]) -> list[str]:
-    return [re.sub(r"[\s_-]+", "_", cell.strip().lower()) for cell in cells]
+def _readings(path: Path) -> list[Callable[[], Lines]]:
+    """A workbook's sheets, or a text under each delimiter."""
+    if path.suffix.lower() not in WORKBOOKS:
+        text = read_text(path)
+        return [partial(_delimited, path, text, delimiter) for delimiter in ",;\t|"]
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_path(path)
+        sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
+    except (CalamineError, OSError) as error:
+        raise InputError(f"{path}: not a workbook that can be read ({error})") from error
+    return [partial(_sheet, sheet) for sheet in sheets]
+
+
+def _delimited(path: Path, text: str, delimiter: str) -> Lines:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        yield from ((reader.line_num, cells) for cells in reader)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotes") from error
+
+
+def _sheet(rows: Sequence[Sequence[object]]) -> Lines:
+    for line, cells in enumerate(rows, 1):
+        yield line, [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in cells]
+
+
+def _plain(header: str) -> str:
+    return re.sub(r"^unnamed:_\d+$", "", re.sub(r"[\s_-]+", "_", header.strip().lower()))
 
 
 def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
     return {
         role: header.index(name)
         for role, names in columns.items()
-        if (name := next((name for name in _plain_header(names) if name in header), None))
+        if (name := next((name for name in map(_plain, names) if name and name in header), None))
     }
 
 
-def number(row: Row, role: str) -> float:
-    """A cell as a finite number. A decimal comma is taken, unless it might part thousands."""
-    cell = row.cells[role]
+def number(row: Row, role: str, finite: bool = True) -> float:
+    """A cell as a number. A decimal comma is taken, unless it might part thousands."""
+    cell = row.cells.get(role, "")
     if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
         raise InputError(f"{row.where}: {role} is {cell}, which has two readings; write it with a point or no comma")
     with suppress(ValueError):
-        if math.isfinite(value := float(cell.replace(",", "."))):
+        if math.isfinite(value := float(cell.replace(",", ".") or "nan")) or not finite:
             return value
     raise InputError(f"{row.where}: {role} is {cell or 'blank'}, not a number")
 

@@ -1,4 +1,8 @@
-"""The MIL network. It holds several members side by side, each trained without one fold; their mean predicts."""
+"""The MIL network. It holds several members side by side, each trained without one fold; their mean predicts.
+
+Objects are best found by a few instances, and scenes by the image as a whole. So where there is a branch for the
+whole image, it is trained as a second expert beside the MIL layer, and held-out bags choose how the two are mixed.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -11,6 +15,7 @@ from mmil.features.scaling import standardisation
 from mmil.networks.pooling import Scored, pool
 
 Inputs = dict[str, Tensor]  # a bag's standardised instances (n, D), by branch
+WHOLE = "image"  # the branch that is an expert of its own
 GAIN = 0.5  # on the bag's score, so that the same loss asks for sharper instance scores
 
 
@@ -60,11 +65,13 @@ class Branch(nn.Module):
         sizes = torch.tensor([len(bag) for bag in bags], device=padded.device)
         padding = torch.arange(padded.shape[1], device=padded.device) >= sizes[:, None]
         x = padded.flatten(0, 1)
+        if chance and (rate := self.spec["input_dropout"]):
+            x = x * _dropout_mask(x.shape, rate, chance).to(x)
         if self.hidden:
             x = self.hidden(x).relu()
             if chance and (rate := self.spec["dropout"]):  # one draw for each bag costs little and serves as well
-                kept = torch.rand((*x.shape[:2], len(bags), 1), generator=chance) >= rate
-                x = (x.unflatten(2, padded.shape[:2]) * (kept / (1 - rate)).to(x)).flatten(2)
+                mask = _dropout_mask((*x.shape[:2], len(bags), 1), rate, chance)
+                x = (x.unflatten(2, padded.shape[:2]) * mask.to(x)).flatten(2)
         attention = None
         if self.gates and self.attend:
             value, gate = self.gates(x).chunk(2, dim=1)
@@ -73,7 +80,13 @@ class Branch(nn.Module):
         return Scored(scores, padding if padding.any() else None, attention)
 
 
+def _dropout_mask(shape: Sequence[int], rate: float, chance: torch.Generator) -> Tensor:
+    return (torch.rand(shape, generator=chance) >= rate) / (1 - rate)
+
+
 class Network(nn.Module):
+    mix: Tensor
+
     def __init__(self, spec: Mapping[str, Any], classes: int, seed: int) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
@@ -83,11 +96,13 @@ class Network(nn.Module):
         }
         for name, branch in self.branches.items():
             self.add_module(name, branch)
-        self.bias = nn.Parameter(torch.zeros(self.members, classes, 1))
+        experts = 1 + (WHOLE in self.branches)
+        self.bias = nn.Parameter(torch.zeros(experts, self.members, classes, 1))
+        self.register_buffer("mix", torch.ones(experts) / experts)
 
     @classmethod
     def from_arrays(cls, spec: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        network = cls(spec, arrays["network/bias"].shape[1], 0)
+        network = cls(spec, arrays["network/bias"].shape[2], 0)
         network.load_state_dict({name: torch.from_numpy(arrays[f"network/{name}"]) for name in network.state_dict()})
         return network.requires_grad_(False)
 
@@ -97,16 +112,15 @@ class Network(nn.Module):
     def learn_standardisation(self, sample: Mapping[str, np.ndarray]) -> None:
         for name, branch in self.branches.items():
             branch.mean, branch.scale = map(torch.from_numpy, standardisation(sample[name]))
+            branch.scale.view(len(branch.spec["parts"]), -1).mul_(torch.tensor(branch.spec["parts"])[:, None])
 
     def standardised(self, features: Mapping[str, np.ndarray | Tensor], dtype: torch.dtype = torch.float32) -> Inputs:
         return {
             name: branch.standardised(torch.as_tensor(features[name]), dtype) for name, branch in self.branches.items()
         }
 
-    def forward(
-        self, bags: Sequence[Inputs], chance: torch.Generator | None = None
-    ) -> tuple[Tensor, dict[str, Scored]]:
-        """Each member's logits (members, classes, bags), and what each branch made of its instances."""
+    def forward(self, bags: Sequence[Inputs], chance: torch.Generator | None = None) -> Tensor:
+        """Logits (experts, members, classes, bags)."""
         sets = {}
         for name, branch in self.branches.items():
             instances, keep = [bag[name] for bag in bags], branch.spec["keep"] if chance else 1
@@ -114,7 +128,13 @@ class Network(nn.Module):
                 instances = [x[torch.randperm(len(x), generator=chance)[: 1 + int(keep * len(x))]] for x in instances]
             scored = branch(instances, chance)
             sets[name] = scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" else scored
-        return GAIN * pool(list(sets.values()), self.pooling) + self.bias, sets
+        whole = [sets.pop(WHOLE).scores[..., 0]] if WHOLE in sets else []
+        return GAIN * torch.stack([pool(list(sets.values()), self.pooling), *whole]) + self.bias
+
+    def logits(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
+        """(1, classes) for one bag."""
+        torch.set_num_threads(1)
+        return np.asarray(self.mix @ self([self.standardised(features)]).mean(dim=(1, 3)))[None]
 
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
         """(n, classes): the members' mean."""

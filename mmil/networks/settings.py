@@ -7,12 +7,14 @@ FOLDS = 5
 _LARGE = 2e9  # values: above this one member is trained, not one for each fold
 
 # keep: the share of a bag's instances that a step sees. gain: how fast the branch's scores can move.
-BRANCHES: dict[str, dict[str, float]] = {
-    "tokens": {"hidden": 0, "dropout": 0, "keep": 0.25, "gain": 2},
-    "regions": {"hidden": 0, "dropout": 0, "keep": 1, "gain": 2},
-    "whole image": {"hidden": 0, "dropout": 0, "keep": 1, "gain": 0.2},
-    "imported": {"hidden": 128, "dropout": 0.3, "keep": 1, "gain": 2},
-    "keywords": {"hidden": 128, "dropout": 0.3, "keep": 1, "gain": 2},
+# parts: the weights of the equal parts of an instance's vector.
+_PLAIN: dict[str, Any] = {"hidden": 0, "dropout": 0, "input_dropout": 0, "keep": 1, "gain": 2, "parts": [1]}
+BRANCHES = {
+    "tokens": _PLAIN | {"keep": 0.25},
+    "regions": _PLAIN,
+    "whole image": _PLAIN | {"hidden": 128, "dropout": 0.3, "input_dropout": 0.2, "parts": [1, 1, 0.5]},
+    "imported": _PLAIN | {"hidden": 128, "dropout": 0.3},
+    "keywords": _PLAIN | {"hidden": 128, "dropout": 0.3},
 }
 ATTENTION = 64
 LEARNING_RATE, WEIGHT_DECAY = 2e-3, 0.1
@@ -27,8 +29,8 @@ def branch(kind: str, dimension: int, pooling: str, hidden: int | None, attentio
         "dimension": dimension,
         "attention": attention if pooling == "attention" and not alone else 0,
     }
-    if pooling != "log":
-        spec["keep"] = 1 if pooling in ("max", "none") else spec["keep"]
+    if pooling in ("max", "none"):
+        spec["keep"] = 1
     return spec if hidden is None or alone else spec | {"hidden": hidden}
 
 

@@ -7,6 +7,7 @@ pieces by its bags' sizes alone, and their gradients are summed in order: thread
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ import torch
 from torch import Tensor
 
 from mmil.compute.threads import workers
-from mmil.data.catalog import is_exclusive
 from mmil.messages import progress
 from mmil.networks.network import Inputs, Network
 
+SMOOTHING = 0.1  # of the softmax's targets
+_MIXES = (0, 0.15, 0.3, 0.5, 0.75, 1, 1.5)
 _PIECE_VALUES = 3_200_000
 _BIAS_SPEED = 15  # the bag's bias has far to go, and one weight to do it with
 
@@ -26,6 +28,7 @@ class Bags(NamedTuple):
     inputs: Callable[[int], Inputs]
     values: np.ndarray  # (B,) how many numbers each holds
     labels: np.ndarray  # (B, C)
+    exclusive: bool
     fold: np.ndarray  # (B,)
 
 
@@ -40,21 +43,22 @@ class Schedule:
 class Loss:
     """Softmax for one label a bag (Eq. 4), else a sigmoid for each class. Rare labels weigh more."""
 
-    def __init__(self, labels: np.ndarray) -> None:
-        self.exclusive = is_exclusive(labels)
+    def __init__(self, labels: np.ndarray, exclusive: bool, smoothing: float = 0) -> None:
+        self.exclusive = exclusive
         present, absent = (labels > 0).sum(axis=0), (labels < 0).sum(axis=0)
         if self.exclusive:
-            weights = (labels > 0) * len(labels) / (labels.shape[1] * present)
+            targets = (labels > 0) * (1 - smoothing) + smoothing / labels.shape[1]
+            weights = targets * ((labels > 0) @ (len(labels) / (labels.shape[1] * present)))[:, None]
         else:
             weights = np.select([labels > 0, labels < 0], [np.sqrt(absent / present), 1]) / labels.shape[1]
         self._weights, self._targets = (torch.tensor(values.T, dtype=torch.float32) for values in (weights, labels > 0))
 
     def __call__(self, logits: Tensor, bags: np.ndarray) -> Tensor:
-        """(members, classes, bags) to (members, bags)."""
+        """(..., classes, bags) to (..., bags)."""
         weights, targets = self._weights[:, bags].to(logits.device), self._targets[:, bags].to(logits.device)
         if self.exclusive:
-            return -(weights * logits.log_softmax(dim=1)).sum(dim=1)
-        return (weights * (torch.nn.functional.softplus(logits) - targets * logits)).sum(dim=1)
+            return -(weights * logits.log_softmax(dim=-2)).sum(dim=-2)
+        return (weights * (torch.nn.functional.softplus(logits) - targets * logits)).sum(dim=-2)
 
 
 def _pieces(chosen: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
@@ -76,7 +80,7 @@ def centre(network: Network, bags: Bags) -> None:
     """Start the bags' scores at 0: the log layer's would start at the log of the bag's size."""
     with torch.no_grad():
         sample = range(0, len(bags.fold), -(-len(bags.fold) // 8))
-        network.bias.sub_(torch.cat([network([bags.inputs(i)])[0] for i in sample], dim=2).mean(dim=2, keepdim=True))
+        network.bias.sub_(torch.cat([network([bags.inputs(i)]) for i in sample], dim=3).mean(dim=3, keepdim=True))
 
 
 def train(
@@ -88,7 +92,7 @@ def train(
     upstream: tuple[Sequence[Tensor], float] = ((), 0),
 ) -> list[float]:
     """Returns each epoch's held-out loss. `upstream` is weights behind the inputs, with their learning rate."""
-    loss, held, rng = Loss(bags.labels), held_out(network, bags), np.random.default_rng(seed)
+    loss, held, rng = Loss(bags.labels, bags.exclusive, SMOOTHING), held_out(network, bags), np.random.default_rng(seed)
     groups: list[dict[str, Any]] = [
         {"params": [weight for weight in network.parameters() if weight is not network.bias]},
         {"params": [network.bias], "lr": schedule.learning_rate * _BIAS_SPEED, "weight_decay": 0},
@@ -101,8 +105,8 @@ def train(
 
     def gradient(piece: np.ndarray, piece_seed: int) -> tuple[Sequence[Tensor], float]:
         torch.set_num_threads(1)
-        logits = network([bags.inputs(i) for i in piece], torch.Generator().manual_seed(int(piece_seed)))[0]
-        losses, out = loss(logits, piece), held[:, piece].to(logits.device)
+        logits = network([bags.inputs(i) for i in piece], torch.Generator().manual_seed(int(piece_seed)))
+        losses, out = loss(logits, piece).sum(dim=0), held[:, piece].to(logits.device)
         gradients = torch.autograd.grad(losses[~out].sum() / schedule.batch, weights, materialize_grads=True)
         return gradients, float(losses.detach()[out].sum())
 
@@ -133,18 +137,22 @@ def train(
     return curve
 
 
-def held_out_logits(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:
-    """(B, C) from the member that never learnt from each bag, and NaN where there is none."""
+def mix_experts(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:
+    """Choose the mix on held-out bags. Returns their logits (B, C), and NaN for bags that every member learnt from."""
     validated = np.flatnonzero(bags.fold < network.members)
-    logits = np.full(bags.labels.shape, np.nan, np.float32)
+    logits = torch.full((len(network.mix), *bags.labels.T.shape), torch.nan)
 
     def score(piece: np.ndarray) -> None:
         torch.set_num_threads(1)
         with torch.no_grad():
-            logits[piece] = (
-                network([bags.inputs(i) for i in piece])[0].cpu().numpy()[bags.fold[piece], :, range(len(piece))]
-            )
+            members = network([bags.inputs(i) for i in piece]).cpu()
+        logits[:, :, piece] = members.transpose(1, 2)[:, :, bags.fold[piece], range(len(piece))]
 
     with workers(jobs) as pool:
         list(pool.map(score, _pieces(validated, bags.values)))
-    return logits
+    if len(network.mix) > 1:
+        mixes = torch.tensor([mix for mix in product(_MIXES, repeat=2) if sum(mix) >= 1])
+        loss = Loss(bags.labels, bags.exclusive)
+        losses = [loss(torch.tensordot(mix, logits[:, :, validated], 1), validated).sum() for mix in mixes]
+        network.mix.copy_(mixes[torch.stack(losses).argmin()])
+    return torch.tensordot(network.mix.cpu(), logits, 1).T.numpy()

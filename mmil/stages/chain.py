@@ -33,15 +33,15 @@ Route = Annotated[
 
 
 def choose_route(route: str | None, paper_features: bool, options: Mapping[str, Any]) -> str:
-    route = route or ("codebook" if paper_features else "network")
+    route = route or ("codebook" if paper_features and not options.get("classifier") else "network")
     if route == "network" and (unused := given(options, [learn_codebook, encode], but=[train_classifier])):
         raise InputError(f"{flag(unused[0])} is for the codebook; add --route codebook")
     return route
 
 
-def fit_chain(features: Path, folder: Path, route: str, options: Mapping[str, Any]) -> tuple[Path, Path]:
-    """Run the chain into `folder`. Returns the store that the model was trained from, and the model."""
-    made = {"features": features}
+def fit_chain(stores: list[Path], folder: Path, route: str, options: Mapping[str, Any]) -> tuple[list[Path], Path]:
+    """Run the chain into `folder`. Returns the stores that the model was trained from, and the model."""
+    made: dict[str, Any] = {"features": stores if len(stores) > 1 else stores[0]}
     for stage, reads, writes in ROUTES[route]:  # a store is also the value of the option named after it
         made[writes] = stage(made[reads], folder / f"{writes}.h5", **options_for(stage, {**options, **made}))
-    return made[ROUTES[route][-1].reads], made["model"]
+    return [made["encodings"]] if "encodings" in made else stores, made["model"]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from mmil.features.backbones.settings import BACKBONE
 from mmil.features.hub import locate
+from mmil.keywords.vectors import TEXT_MODEL
 from mmil.messages import log
 from mmil.stages.parameters import Help, stage
 
@@ -19,7 +20,7 @@ def download(
 
     Example: mmil download dinov2-small resnet-50
     """
-    found = [locate(name) for name in ([names] if isinstance(names, str) else names or [BACKBONE])]
+    found = [locate(name) for name in ([names] if isinstance(names, str) else names or [BACKBONE, TEXT_MODEL])]
     for model in found:
         log.info(f"{model.name}: ready")
     return [model.folder for model in found]

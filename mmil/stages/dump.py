@@ -1,12 +1,14 @@
 """`mmil dump`"""
 
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import compress, repeat
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from mmil.data.coco import ScoredBox, coco_of
 from mmil.stages.parameters import Help, stage
 from mmil.stores.contents import Item
 from mmil.stores.reading import Store
@@ -19,21 +21,70 @@ BOX = ("x0", "y0", "x1", "y1")
 def dump(
     store: Annotated[Path, Help("Any store.")],
     *,
-    table: Annotated[Literal["main", "bags", "skipped"], Help("Which table.")] = "main",
-) -> Rows:
+    table: Annotated[Literal["main", "bags", "skipped", "documents"], Help("Which table.")] = "main",
+    format: Annotated[
+        Literal["csv", "coco"], Help("coco: the boxes of pairs or regions, for labelling tools.")
+    ] = "csv",
+    least_score: Annotated[float, Help("Leave out pairs that score less.")] = 0,
+) -> Rows | dict[str, Any]:
     """Print a store's main table as CSV.
 
-    Example: mmil dump regions.h5 > regions.csv
+    Example: mmil dump pairs.h5 --format coco --least-score 0.2 > pairs.json
     """
-    with Store(store) as opened:
-        main = {
-            "regions": _instances,
-            "features": _instances,
-            "codebook": _codes,
-            "encodings": _encodings,
-            "model": _model,
-        }
-        yield from {"main": main[opened.kind], "bags": _bags, "skipped": _skipped}[table](opened)
+    with Store(store, *(("pairs", "regions") if format == "coco" else ())) as opened:
+        if format == "coco":
+            return coco_of(opened.catalog, _boxes(opened, least_score))
+    return _rows(store, table, least_score)
+
+
+def _rows(store: Path, table: str, least_score: float) -> Rows:
+    main: dict[str, Callable[[Store], Rows]] = {
+        "regions": _instances,
+        "features": _instances,
+        "codebook": _codes,
+        "encodings": _encodings,
+        "model": _model,
+        "keywords": partial(_texts, columns={"keyword": "word", "weight": "weight"}),
+        "corpus": partial(_texts, columns={"text": "text", "weight": "weight", "document": "document"}),
+        "pairs": partial(_pairs, least_score=least_score),
+        "documents": partial(_texts, columns={"keyword": "word", "documents": "documents"}),
+        "sweep": _sweep,
+        "bags": _bags,
+        "skipped": _skipped,
+    }
+    with Store(store, *(["keywords"] if table == "documents" else [])) as opened:
+        yield from main[opened.kind if table == "main" else table](opened)
+
+
+def _sweep(store: Store) -> Rows:
+    columns = {name.removeprefix("sweep/"): values for name, values in store.header.learnt.items()}
+    names = ["method", "words", *sorted(columns.keys() - {"method", "words"})]
+    yield names
+    yield from zip(*(columns[name] for name in names), strict=True)
+
+
+def _texts(store: Store, columns: dict[str, str]) -> Rows:
+    yield "name", *columns
+    for index, name in enumerate(store.catalog.names):
+        for row in zip(*(store.column(f"instances/{column}", index) for column in columns.values()), strict=True):
+            yield name, *row
+
+
+def _boxes(store: Store, least_score: float) -> Iterator[ScoredBox]:
+    for index in range(len(store.catalog.bags)):
+        rows = store.read(index).rows
+        words, scores = rows.get("instances/word", repeat("region")), rows.get("instances/score", repeat(1.0))
+        for image, box, word, score in zip(
+            rows["instances/image"], rows["instances/boxes"], words, scores, strict=False
+        ):
+            if score >= least_score:
+                yield ScoredBox(index, int(image), word, score, box.tolist())
+
+
+def _pairs(store: Store, least_score: float) -> Rows:
+    yield "name", "keyword", "score", *BOX
+    for bag, _, word, score, box in _boxes(store, least_score):
+        yield store.catalog.bags[bag].name, word, score, *box
 
 
 def _numbered(prefix: str, count: int) -> list[str]:
@@ -77,6 +128,8 @@ def _encodings(store: Store) -> Rows:
 
 def _codes(store: Store) -> Rows:
     classes, weights, bias = store.catalog.classes, store.array("codes/weights"), store.array("codes/bias")
+    if "codes/gram" in store.shapes():  # centres, which belong to no class
+        classes = [""]
     each = len(weights) // len(classes)
     yield "class", "code", "bias", *_numbered("w", weights.shape[1])
     for i, row in enumerate(weights):
@@ -84,8 +137,16 @@ def _codes(store: Store) -> Rows:
 
 
 def _model(store: Store) -> Rows:
-    """Each class's threshold, and its weights if the model is an SVM."""
+    """Each class's threshold, and an SVM's weights or how well a tagger learnt it."""
     learnt, classes = store.header.learnt, store.catalog.classes
+    if "nouns/ap" in learnt:
+        yield "noun", "bags", "ap", "auroc", "threshold"
+        yield from zip(
+            classes,
+            *(learnt[name] for name in ("nouns/bags", "nouns/ap", "nouns/auroc", "decision/thresholds")),
+            strict=True,
+        )
+        return
     thresholds = learnt.get("decision/thresholds", [""] * len(classes))
     weights = np.zeros((len(classes), 0))
     if "classifier/weights" in learnt:

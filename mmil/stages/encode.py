@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from mmil.data.catalog import Bag
+from mmil.errors import InputError
 from mmil.regions.boxes import centres
 from mmil.stages.belonging import require_made_alike
 from mmil.stages.instances import Instances, instances_of
@@ -23,7 +24,9 @@ def encode(
     out: Out,
     *,
     codebook: Annotated[Path, Help("A codebook learnt on features of the same settings.")],
-    levels: Annotated[int, Help("Levels of the spatial pyramid; 3 gives 1 + 4 + 16 cells.", least=1, most=5)] = 3,
+    levels: Annotated[
+        int | None, Help("Levels of the pyramid. Default: 3 (1 + 4 + 16 cells); 1 for imported bags.", least=1, most=5)
+    ] = None,
     jobs: Jobs = None,
 ) -> Path:
     """Turn each bag into one vector: each code's largest response in each cell of a pyramid.
@@ -32,6 +35,9 @@ def encode(
     """
     with Store(features, "features") as store, Store(codebook, "codebook") as codes:
         require_made_alike(store, codes.recipe, codebook)
+        if levels and levels > 1 and "instances/boxes" not in store.shapes():
+            raise InputError(f"{features}: its instances have no boxes, so there is no pyramid; leave --levels out")
+        levels = levels or (1 if "import" in store.recipe else 3)
         settings = {"levels": levels, "codebook": digest_of_arrays(codes.header.learnt)}
         header = codes.header.then("encodings", "encode", settings)
         apply = encoder(header)

@@ -6,16 +6,20 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mmil.data.tags import Truth, read_truth
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
-from mmil.scoring.classification import classification_figures
-from mmil.scoring.localisation import box_figures, first_matches, recall_figures
+from mmil.scoring.localisation import first_matches, recall_figures
+from mmil.scoring.outcome import Outcome, merged
+from mmil.scoring.words import Pair, word_figures
+from mmil.stages.keyword_sources import Where
 from mmil.stages.model import Model
-from mmil.stages.parameters import Device, Help, Jobs, Precision, Split, stage
+from mmil.stages.parameters import Columns, Device, Help, Index, Jobs, KeywordSource, Precision, Split, stage
 from mmil.stages.per_bag import each_bag, require_some
 from mmil.stages.selection import parts_of
-from mmil.stores.contents import History, Item, Source, stacked
+from mmil.stages.words import ranked_words
+from mmil.stores.contents import Arrays, History, Item, Source, stacked
 from mmil.stores.reading import Store
 
 _OVERLAPS = (0.5, 0.7)
@@ -25,37 +29,57 @@ _OVERLAPS = (0.5, 0.7)
 def evaluate(
     stores: Annotated[list[Path], Help("Stores made as the model's were, or labelled images.", metavar="STORE...")],
     *,
-    model: Annotated[Path | None, Help("The model to score. Without one, regions are scored by recall.")] = None,
+    model: Annotated[Path | None, Help("The model to score. Regions, keywords and pairs need none.")] = None,
     split: Split = None,
     include_seen: Annotated[bool, Help("Also score bags that the model, or a stage before it, was fitted on.")] = False,
+    synonyms: Annotated[
+        Path | None, Help("Words that count as naming each tag: JSON, or a table of tag and word.")
+    ] = None,
+    tags: Annotated[Path | None, Help("True tags to score words by: image, tag, and perhaps x0, y0, x1, y1.")] = None,
+    source: KeywordSource = None,
+    index: Index = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    columns: Columns = None,
     jobs: Jobs = None,
 ) -> dict[str, Any]:
-    """Score a model on the test bags, or proposals against true boxes.
+    """Score a model on the test bags, or regions, keywords or pairs against the truth.
 
     Example: mmil evaluate features.h5 --model model.h5
     """
     if model is None:
         with Store(stores[0]) as store:
-            if store.kind != "regions" or len(stores) > 1:
-                raise InputError(f"{store.path}: scoring {store.kind} needs --model")
-            return _recall(store, split)
-    loaded = Model(model)
-    items, counts, source = scored_test_bags(loaded, stores, split, include_seen, Hardware(device, precision), jobs)
-    return counts | model_figures(loaded, source, items)
+            if store.kind not in ("regions", "keywords", "pairs") or len(stores) > 1:
+                raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
+            if store.kind == "regions":
+                return _recall(store, split)
+            return _words(store, read_truth(store.catalog, tags, synonyms), split, include_seen)
+    loaded = Model.read(model)
+    hardware = Hardware(device, precision)
+    items, counts, opened = scored_test_bags(loaded, stores, split, include_seen, Where(source, index), hardware, jobs)
+    figures = counts | outcome_of(loaded, opened, items).figures()
+    if "crawl-keywords" in loaded.recipe and (synonyms or tags):
+        tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
+        figures = merged(figures, word_figures(read_truth(opened.catalog, tags, synonyms), tops))
+    return figures
 
 
 def scored_test_bags(
-    model: Model, stores: list[Path], split: Path | None, include_seen: bool, hardware: Hardware, jobs: int | None
+    model: Model,
+    stores: list[Path],
+    split: Path | None,
+    include_seen: bool,
+    where: Where,
+    hardware: Hardware,
+    jobs: int | None,
 ) -> tuple[dict[int, Item], dict[str, Any], Source]:
     """The test bags with their scores, and their boxes where there are true ones; the counts; and their source."""
-    with model.opened(stores) as source:
+    with model.opened(stores, where, hardware, jobs) as source:
         indices, counts = bags_to_score(source, source.catalog.labelled, model.header.history, split, include_seen)
         has_truth = any(image.objects for index in indices for image in source.catalog.bags[index].images)
-        scored = model.scored(source, hardware, locate=has_truth and model.can_locate(source.header.kind))
+        scored = model.scored(source, locate=has_truth and model.can_locate(source.header.kind))
         items = {
-            index: item._replace(rows={name: rows for name, rows in item.rows.items() if name.startswith("bags/")})
+            index: item._replace(rows=_of_the_bag(item, model))
             for index, item in each_bag(scored, indices, jobs, "scoring")
         }
     skipped = [*source.catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
@@ -64,21 +88,37 @@ def scored_test_bags(
     return items, counts | {"bags": len(items), "skipped": len(skipped)}, source
 
 
-def model_figures(model: Model, source: Source, items: dict[int, Item]) -> dict[str, Any]:
-    rows = stacked([item.rows for item in items.values()])
-    classes, labels = aligned_labels(source, list(items), model)
-    unknown = ((0, 0), (0, len(classes) - len(model.classes)))  # classes that the model can never choose
-    decided, scores = np.pad(model.decide(rows["bags/scores"]), unknown), np.pad(rows["bags/scores"], unknown)
-    figures = classification_figures(scores, decided, labels, classes, model.negative_label)
-    if "bags/boxes" in rows:
-        located = box_figures(
-            [item.bag for item in items.values()], rows["bags/boxes"], rows["bags/image"], model.classes
+def _of_the_bag(item: Item, model: Model) -> Arrays:
+    """Only what is scored, since the rows of all test bags are held at once."""
+    rows = {name: values for name, values in item.rows.items() if name.startswith("bags/")}
+    if "keywords/word" in item.rows:
+        best = [
+            item.rows["keywords/word"][keyword] for keyword, _, _ in ranked_words(item, model.classes, model.learnt)[:1]
+        ]
+        rows["bags/word"] = np.array(best or [""], object)
+    return rows
+
+
+def outcome_of(model: Model, source: Source, items: dict[int, Item], classes: list[str] | None = None) -> Outcome:
+    """In the order of `classes`; by default the model's, and then any other that the test bags hold."""
+    catalog, known = source.catalog, {*model.classes, model.negative_label}
+    labels = dict(zip(catalog.classes, catalog.labels[list(items)].T, strict=True))
+    if known.isdisjoint(labels):
+        raise InputError(
+            f"{source.path}: has the classes {some(catalog.classes)}, but {model.path} {some(model.classes)}"
         )
-        figures["intervals"] |= located.pop("intervals")
-        for name, each in located.pop("classes").items():
-            figures["classes"][name] |= each
-        figures = located | figures
-    return figures
+    if unknown := [name for name, column in labels.items() if name not in known and column.max() > 0]:
+        log.warning(f"{model.path}: does not know {some(unknown)}, so those bags count as mistakes")
+    classes = classes or [*model.classes, *unknown]
+    rows = stacked([item.rows for item in items.values()])
+    said = {name: rows[f"bags/{name}"] for name in ("scores", "boxes", "image") if f"bags/{name}" in rows}
+    said["decided"] = model.decide(said["scores"])
+    order = [model.classes.index(name) if name in model.classes else -1 for name in classes]  # -1: a column of zeros
+    columns = {
+        name: np.concatenate([each, np.zeros_like(each[:, :1])], axis=1)[:, order] for name, each in said.items()
+    }
+    columns["labels"] = np.column_stack([labels.get(name, np.full(len(items), -1, np.int8)) for name in classes])
+    return Outcome([item.bag for item in items.values()], classes, model.negative_label, columns)
 
 
 def bags_to_score(
@@ -107,21 +147,6 @@ def bags_to_score(
     }
 
 
-def aligned_labels(source: Source, indices: list[int], model: Model) -> tuple[list[str], np.ndarray]:
-    """Labels for the model's classes, and then for any other class that the test bags hold."""
-    catalog, known = source.catalog, {*model.classes, model.negative_label}
-    columns = dict(zip(catalog.classes, catalog.labels[indices].T, strict=True))
-    if known.isdisjoint(columns):
-        raise InputError(
-            f"{source.path}: has the classes {some(catalog.classes)}, but {model.path} {some(model.classes)}"
-        )
-    unknown = [name for name, column in columns.items() if name not in known and column.max() > 0]
-    if unknown:
-        log.warning(f"{model.path}: does not know {some(unknown)}, so those bags count as mistakes")
-    classes = [*model.classes, *unknown]
-    return classes, np.column_stack([columns.get(name, np.full(len(indices), -1, np.int8)) for name in classes])
-
-
 def _recall(store: Store, split: Path | None) -> dict[str, Any]:
     has_truth = np.array(
         [any(not t.difficult for image in bag.images for t in image.objects) for bag in store.catalog.bags]
@@ -134,3 +159,14 @@ def _recall(store: Store, split: Path | None) -> dict[str, Any]:
         ranks += first_matches(bag, rows["instances/boxes"], rows["instances/image"], _OVERLAPS)
         most = max(most, int(np.bincount(rows["instances/image"]).max()))
     return counts | {"objects": len(ranks), "recall_by_boxes": recall_figures(np.array(ranks), _OVERLAPS, most)}
+
+
+def _words(store: Store, truth: Truth, split: Path | None, include_seen: bool) -> dict[str, Any]:
+    indices, counts = bags_to_score(
+        store, np.array([bool(tags) for tags in truth.tags]), store.header.history, split, include_seen
+    )
+    columns = ("word", "boxes", "image") if store.kind == "pairs" else ("word",)
+    firsts = {i: [store.column(f"instances/{name}", i)[:1].tolist() for name in columns] for i in indices}
+    return counts | word_figures(
+        truth, {i: [Pair(*row) for row in zip(*first, strict=True)] for i, first in firsts.items()}
+    )

@@ -14,7 +14,7 @@ from mmil.features.hub import SHORT_NAMES
 from mmil.features.settings import DESCRIPTORS, descriptor_names, paper_settings
 from mmil.regions.proposers import Proposer, Segments, proposer
 from mmil.regions.settings import MAX_SIDE, bing_settings, grid_settings
-from mmil.stages.parameters import Device, Help, Jobs, NegativeLabel, Out, Precision, Size, Tiles, stage
+from mmil.stages.parameters import Columns, Device, Help, Jobs, NegativeLabel, Out, Precision, Size, Tiles, stage
 from mmil.stages.per_bag import write_store
 from mmil.stages.sources import FromPictures, open_data
 from mmil.stores.contents import Arrays, Header, Recipe, Source
@@ -39,6 +39,7 @@ def extract(
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    columns: Columns = None,
     jobs: Jobs = None,
 ) -> Path:
     """Describe each region of each image by a vector.

@@ -16,6 +16,7 @@ from mmil.networks.network import Inputs, Network
 from mmil.networks.training import Bags, Schedule, train
 from mmil.stages.extract import extracted
 from mmil.stages.instances import pooled_boxes
+from mmil.stages.network_inputs import summary
 from mmil.stages.selection import Training
 from mmil.stages.train_network import Resources
 from mmil.stores.contents import Arrays, Source
@@ -35,10 +36,11 @@ def finetune(
         item = source.read(training.indices[position])
         grids, vectors = zip(*(extractor.tokens(_picture(source, image)) for image in item.bag.images), strict=True)
         regions = [grid.flatten(0, 1) for grid in grids]
+        whole = torch.cat(summary(torch.cat(regions), torch.cat(vectors)))[None]
         for i, boxes in enumerate(pooled_boxes(item, recipe, windows=False) or ()):
             shares = tokens.box_weights(len(grids[i]), boxes, item.bag.images[i].size)
             regions[i] = torch.from_numpy(shares).to(regions[i].device) @ regions[i]
-        features = {"regions": torch.cat(regions), "image": torch.cat(vectors).mean(dim=0, keepdim=True)}
+        features = {"regions": torch.cat(regions), "image": whole}
         if spec["pooling"] == "none":
             features["regions"] = features["regions"].mean(dim=0, keepdim=True)
         return network.standardised(features)

@@ -1,26 +1,23 @@
 """`mmil learn-codebook`"""
 
-from functools import partial
-from importlib import import_module
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from mmil.compute.threads import alongside, in_order, in_turns, single_threaded_libraries
+from mmil.compute.threads import in_turns, single_threaded_libraries
 from mmil.errors import InputError
 from mmil.messages import count, log, progress
-from mmil.stages.instances import Sampler, within_budget
-from mmil.stages.parameters import MEMORY, Help, Jobs, Memory, Out, Seed, Split, stage
-from mmil.stages.selection import Training, training_bags
+from mmil.stages.parameters import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
+from mmil.stages.selection import training_bags
+from mmil.stages.training_rows import TrainingRows
 from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
 
-if TYPE_CHECKING:
-    from mmil.codebooks.conditioning import Conditioning
-
-_CONDITIONING_SAMPLE = 15_000
+Method = Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"]
+_CLUSTERED_VALUES = 60e6  # of the instances that k-means and the forest are fitted on
 
 
 @stage
@@ -29,8 +26,9 @@ def learn_codebook(
     out: Out,
     *,
     split: Split = None,
-    method: Annotated[Literal["mmdl"], Help("How codes are learnt.")] = "mmdl",
+    method: Annotated[Method, Help("MMDL's G-codes, or one of the codebooks that its paper compares.")] = "mmdl",
     clusters: Annotated[int, Help("Positive clusters of each class (K).", least=1, most=1000)] = 10,
+    words: Annotated[int | None, Help("Codes in all, instead of K + 1 for each class.", least=2, most=8192)] = None,
     iterations: Annotated[int, Help("Rounds of sampling, solving and reassigning (N).", least=1, most=1000)] = 5,
     lambda_: Annotated[float, Help("Weight of the hinge loss.", above=0)] = 1.0,
     sigma: Annotated[float, Help("Temperature of the instance weights (Eq. 4).", above=0)] = 0.5,
@@ -42,91 +40,80 @@ def learn_codebook(
     tolerance: Annotated[float, Help("Duality gap at which the dense solver stops.", least=1e-4, below=1)] = 0.01,
     memory: Memory = MEMORY,
     seed: Seed = 0,
+    columns: Columns = None,
     jobs: Jobs = None,
 ) -> Path:
-    """Learn a dictionary of G-codes, K + 1 for each class, from the training bags.
+    """Learn a dictionary of codes from the training bags.
 
     Example: mmil learn-codebook features.h5 --split split.csv -o codebook.h5
     """
-    loop = {"clusters": clusters, "iterations": iterations, "lambda_": lambda_, "sigma": sigma, "portion": portion}
-    loop |= {"solver": solver, "tolerance": tolerance}  # type: ignore[dict-item]
     with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
         training = training_bags(store, split)
-        sampler = Sampler(store, training.indices, seed, windows=True)
-        available = sampler.counts
-        # The row itself, and the solvers' scores and bookkeeping for it.
-        sizes = within_budget(available, int(memory * 2**30 / (2 * sampler.dimension + 16 * clusters + 160)))
-        settings = {"method": method, **{name.strip("_"): value for name, value in loop.items()}}
-        settings |= {"condition": condition, "seed": seed}
-        settings |= {"instances": int(available.sum()), "instances_used": int(sizes.sum())}
+        labels = training.catalog.labels
+        if words and method in ("mmdl", "misvm-kmeans") and words < 2 * labels.shape[1]:
+            raise InputError(
+                f"--words must be at least {2 * labels.shape[1]}, two for each class, with --method {method}"
+            )
+        clusters, words = (
+            round(words / labels.shape[1]) - 1 if words else clusters,
+            words or (clusters + 1) * labels.shape[1],
+        )
+        own: dict[str, Any] = {"words": words}
+        if method == "mmdl":
+            own = {
+                "clusters": clusters,
+                "iterations": iterations,
+                "lambda": lambda_,
+                "sigma": sigma,
+                "portion": portion,
+            }
+            own |= {"solver": solver, "tolerance": tolerance}
+        most_values = _CLUSTERED_VALUES if method in ("kmeans", "erc-forest") else math.inf
+        instances = TrainingRows(training, memory, clusters + 1 if method == "mmdl" else 2, True, seed, most_values)
+        settings = {"method": method, **own, "condition": condition, "seed": seed, **instances.record}
         header = training.header("codebook", "learn-codebook", settings)
         if output.holds(header):
             log.info(f"{out}: up to date")
             return out
-        if sizes.sum() < available.sum():
-            log.info(
-                f"{features}: sampling {sizes.sum():,} of {available.sum():,} instances to fit --memory {memory:g}"
-            )
-        header.learnt |= _learn(sampler, training, sizes, loop, condition, seed, jobs)
+        header.learnt |= _learn(instances, labels, settings, jobs)
         output.write_store(header, training.classes_only)
-    log.info(f"{out}: {count(len(header.learnt['codes/weights']), 'code')} from {count(len(sizes), 'bag')}")
+    log.info(f"{out}: {count(len(header.learnt['codes/weights']), 'code')} from {count(len(labels), 'bag')}")
     return out
 
 
-def _learn(
-    sampler: Sampler,
-    training: Training,
-    sizes: np.ndarray,
-    loop: dict[str, Any],
-    condition: bool,
-    seed: int,
-    jobs: int | None,
-) -> Arrays:
-    from mmil.codebooks import conditioning, mmdl
+def _learn(instances: TrainingRows, labels: np.ndarray, settings: dict[str, Any], jobs: int | None) -> Arrays:
+    from mmil.codebooks import words
     from mmil.codebooks.codebook import Codebook
 
-    fitted, offsets = None, np.cumsum([0, *sizes])
-    if condition:
-        sample = sampler.mixed(_CONDITIONING_SAMPLE, jobs)
-        fitted = conditioning.fit(sample, standardise="import" in training.source.recipe, jobs=jobs)
-        del sample
-    read = partial(_training_rows, sampler, offsets, fitted, jobs)
-    rows = alongside(read, partial(import_module, "sklearn.cluster"), jobs)  # the import takes as long as a class
-    settings, labels = mmdl.Settings(**loop, balance=condition), training.catalog.labels
+    rows, fitted = instances.load(settings["condition"], jobs)
+    with single_threaded_libraries():
+        if settings["method"] == "mmdl":
+            codes, objectives = _g_codes(rows, instances.offsets, labels, settings, jobs)
+            more = {"codes/objective": objectives}
+        else:
+            learn = {"kmeans": words.by_kmeans, "erc-forest": words.by_forest, "misvm-kmeans": words.by_misvm}
+            codes = learn[settings["method"]](
+                rows, instances.offsets, labels, settings["words"], settings["seed"], jobs
+            )
+            more = {"codes/gram": codes @ codes.T}
+        return Codebook.from_rows(codes, instances.dimension, fitted).arrays() | more
+
+
+def _g_codes(
+    rows: np.ndarray, offsets: np.ndarray, labels: np.ndarray, settings: dict[str, Any], jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every class's codes, and its objective after each iteration."""
+    from mmil.codebooks import mmdl
+
+    names = "clusters", "iterations", "lambda", "sigma", "portion", "condition", "solver", "tolerance"
+    loop = mmdl.Settings(*(settings[name] for name in names))
     tasks = [
-        mmdl.learn(rows, offsets, column, settings, np.random.default_rng([seed, c]))
+        mmdl.learn(rows, offsets, column, loop, np.random.default_rng([settings["seed"], c]))
         for c, column in enumerate(labels.T)
     ]
     weights: dict[int, np.ndarray] = {}
     objectives: list[list[float]] = [[] for _ in tasks]
-    steps = progress(in_turns(tasks, jobs), len(tasks) * settings.iterations, "codebook", "solves")
-    for column, (codes, objective) in steps:
-        weights[column] = codes
-        objectives[column].append(objective)
-    learnt = np.concatenate([weights[column] for column in range(len(tasks))])
-    with single_threaded_libraries():
-        codebook = Codebook.from_rows(learnt, sampler.dimension, fitted)
-    return codebook.arrays() | {"codes/objective": np.array(objectives)}
-
-
-def _training_rows(
-    sampler: Sampler, offsets: np.ndarray, fitted: "Conditioning | None", jobs: int | None
-) -> np.ndarray:
-    from mmil.compute.halves import aligned_zeros, padded
-
-    dimension = sampler.dimension
-    rows = aligned_zeros((offsets[-1], padded(dimension + 1)), np.float16)
-
-    def fill(position: int) -> None:
-        start, stop = offsets[position : position + 2]
-        features = sampler.draw(position, stop - start)
-        if fitted:
-            fitted.write_rows(features, rows[start:stop])
-        elif features.dtype == np.float16 or np.abs(features).max() < 6e4:
-            rows[start:stop, :dimension] = features
-        else:
-            raise InputError("the features are too large for --no-condition; leave that option out")
-
-    for _ in progress(in_order(fill, range(len(sampler.counts)), jobs), len(sampler.counts), "reading", "bags"):
-        pass
-    return rows
+    for c, (codes, objective) in progress(in_turns(tasks, jobs), len(tasks) * loop.iterations, "codebook", "solves"):
+        weights[c] = codes
+        objectives[c].append(objective)
+    return np.concatenate([weights[c] for c in range(len(tasks))]), np.array(objectives)

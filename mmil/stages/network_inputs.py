@@ -21,16 +21,26 @@ def branch_kinds(recipe: Recipe) -> dict[str, str]:
     return kinds | ({"keywords": "keywords"} if "crawl-keywords" in recipe else {})
 
 
-def network_inputs(item: Item, recipe: Recipe, pooling: str) -> dict[str, np.ndarray]:
+def network_inputs(item: Item, recipe: Recipe) -> dict[str, np.ndarray]:
     inputs = {}
     if "instances/features" in item.rows:
         inputs["regions"] = instances_of(item, recipe).features
     if "images/vector" in item.rows:
-        inputs["image"] = item.rows["images/vector"].mean(axis=0, keepdims=True, dtype=np.float32)
+        from mmil.compute.halves import widen
+
+        inputs["image"] = np.hstack(summary(widen(item.rows["instances/features"]), widen(item.rows["images/vector"])))[
+            None
+        ]
     if "keywords/vector" in item.rows:
         scaled = item.rows["keywords/vector"] * item.rows["keywords/weight"][:, None]
         inputs["keywords"] = scaled if len(scaled) else np.zeros((1, scaled.shape[1]), np.float32)
-    return without_mil(inputs) if pooling == "none" else inputs
+    return inputs
+
+
+def summary(tokens: Any, vectors: Any) -> list[Any]:
+    """The whole image: its tokens' mean and deviation, and its own vector. Takes arrays or tensors."""
+    mean = tokens.mean(0)
+    return [mean, ((tokens * tokens).mean(0) - mean * mean).clip(1e-12) ** 0.5, vectors.mean(0)]
 
 
 def without_mil(inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_args, get_origin
 
+from mmil.data.tables import named_columns
 from mmil.errors import InputError
 
 P = ParamSpec("P")
@@ -47,6 +48,13 @@ Tiles = Annotated[
     int, Help("Backbones: cut the image into N x N tiles of --size, for small subjects.", least=1, most=8)
 ]
 Memory = Annotated[float, Help("GiB for training instances; beyond it they are sampled or streamed.", above=0)]
+Columns = Annotated[
+    str | None, Help("Other headers in your tables, as in label=Species,path=Photo.", metavar="ROLE=HEADER,...")
+]
+KeywordSource = Annotated[
+    str | None, Help("A corpus of images with text, or its index. Default: the images' own captions.", metavar="CORPUS")
+]
+Index = Annotated[Path | None, Help("Where the corpus's index is kept. Default: in your cache folder.")]
 
 MEMORY = 2.0
 
@@ -64,7 +72,8 @@ def stage(function: Callable[P, R]) -> Callable[P, R]:
         bound = signature.bind(*args, **kwargs)
         for name, value in bound.arguments.items():
             bound.arguments[name] = _checked(name, value, *get_args(signature.parameters[name].annotation))
-        return function(*bound.args, **bound.kwargs)
+        with named_columns(bound.arguments.get("columns")):
+            return function(*bound.args, **bound.kwargs)
 
     return checked
 

@@ -26,6 +26,7 @@ from mmil.stores.writing import Writer
 PART_SECONDS = 45.0
 _SAMPLE = 16  # bags, spread over the data set, from which the size is estimated
 _LARGE = 200e6
+_NAMED = 5
 
 
 class _Place(NamedTuple):
@@ -54,7 +55,7 @@ def write_store(source: Source, out: Path, inputs: Iterable[Path | None], jobs: 
         except (KeyboardInterrupt, SystemExit):
             parts.close()
             raise
-        changed = parts.computed or old is None or not _same(old, catalog)
+        changed = parts.computed or old is None or not old.same_as(catalog)
         if changed:
             parts.assemble(catalog, places)
         for part in output.parts():
@@ -68,18 +69,15 @@ def write_store(source: Source, out: Path, inputs: Iterable[Path | None], jobs: 
 def skipped_note(skipped: list[Skipped]) -> str:
     if not skipped:
         return ""
-    more = "; `mmil dump --table skipped` lists them" if len(skipped) > 1 else ""
-    return f"; skipped {count(len(skipped), 'image')} ({skipped[0].name}: {skipped[0].cause}{more})"
+    named = "; ".join(f"{entry.name}: {entry.cause}" for entry in skipped[:_NAMED])
+    more = "; `mmil dump --table skipped` lists all" if len(skipped) > _NAMED else ""
+    return f"; skipped {count(len(skipped), 'file')} ({named}{more})"
 
 
 def require_some(source: Source, readable: int, skipped: list[Skipped]) -> None:
     if not readable:
         first = f" ({skipped[0].name}: {skipped[0].cause})" if skipped else ""
-        raise InputError(f"{source.path}: none of its images can be read{first}")
-
-
-def _same(old: Catalog, new: Catalog) -> bool:
-    return (old.fingerprint(), old.root, old.bags, old.skipped) == (new.fingerprint(), new.root, new.bags, new.skipped)
+        raise InputError(f"{source.path}: none of its files can be read{first}")
 
 
 def _already_computed(source: Source, output: Output) -> tuple[dict[str, _Held], Catalog | None]:
@@ -90,7 +88,10 @@ def _already_computed(source: Source, output: Output) -> tuple[dict[str, _Held],
         with suppress(InputError), Store(path) as store:
             if store.recipe == source.header.recipe:
                 causes = {entry.digest: entry.cause for entry in store.catalog.skipped}
-                held |= {bag.digest: _Held(_Place(path, i), bag, causes) for i, bag in enumerate(store.catalog.bags)}
+                for i, bag in enumerate(
+                    store.catalog.bags
+                ):  # a copy may have other captions, so a namesake is preferred
+                    held[bag.digest] = held[bag.digest + bag.name] = _Held(_Place(path, i), bag, causes)
                 old = store.catalog if path == output.path else None
     return held, old
 
@@ -110,7 +111,8 @@ def _reuse(bag: Bag, held: _Held) -> Item:
 def _compute(source: Source, held: dict[str, _Held], parts: "_Parts", jobs: int | None) -> tuple[Catalog, list[_Place]]:
     def work(index: int) -> tuple[Item, _Place | None]:
         if held and (bag := source.identify(index)).digest in held:
-            return _reuse(bag, held[bag.digest]), held[bag.digest].place
+            found = held.get(bag.digest + bag.name, held[bag.digest])
+            return _reuse(bag, found), found.place
         return source.read(index), None
 
     total = len(source.catalog.bags)

@@ -9,9 +9,11 @@ from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
 from mmil.stages.dump import BOX, Rows, places
+from mmil.stages.keyword_sources import Where
 from mmil.stages.model import Model
-from mmil.stages.parameters import Device, Help, Jobs, Out, Precision, stage
+from mmil.stages.parameters import Columns, Device, Help, Index, Jobs, KeywordSource, Out, Precision, stage
 from mmil.stages.per_bag import each_bag, require_some
+from mmil.stages.words import ranked_words
 from mmil.stores.contents import Item
 from mmil.stores.outputs import claim_table
 
@@ -24,6 +26,10 @@ def predict(
     model: Annotated[Path, Help("A model from `train-classifier` or `run`.")],
     boxes: Annotated[Path | None, Help("Also write the best box of every class in every bag.")] = None,
     instances: Annotated[Path | None, Help("Also write each instance's evidence for each class.")] = None,
+    words: Annotated[Path | None, Help("Also write each bag's keywords, as the model ranks them.")] = None,
+    source: KeywordSource = None,
+    index: Index = None,
+    columns: Columns = None,
     device: Device = "auto",
     precision: Precision = "auto",
     jobs: Jobs = None,
@@ -32,34 +38,35 @@ def predict(
 
     Example: mmil predict new_photos --model model.h5 -o predictions.csv --boxes boxes.csv
     """
-    loaded = Model(model)
+    loaded = Model.read(model)
     scores = [f"score:{name}" for name in loaded.classes]
     wanted = [
         (out, ["name", "label"], scores, _predictions),
         (boxes, ["name", "image", "class", "score", *BOX], [], _boxes),
         (instances, ["name", "instance", "image", *BOX], scores, _instances),
+        (words, ["name", "keyword", "class", "score"], [], _words),
     ]
     paths = [path.resolve() for path, *_ in wanted if path]
     if len(set(paths)) < len(paths):
         raise InputError(f"{out}: each table needs a file of its own")
-    with loaded.opened(inputs) as source, ExitStack() as stack:
-        if (boxes or instances) and not loaded.can_locate(source.header.kind):
-            raise InputError(
-                f"{model}: finds no boxes in {source.path}; that takes features or images, and a MIL model"
-            )
+    if words and "crawl-keywords" not in loaded.recipe:
+        raise InputError(f"{model}: was trained without keywords, so it ranks no words")
+    with loaded.opened(inputs, Where(source, index), Hardware(device, precision), jobs) as bags, ExitStack() as stack:
+        if (boxes or instances) and not loaded.can_locate(bags.header.kind):
+            raise InputError(f"{model}: finds no boxes in {bags.path}; that takes features or images, and a MIL model")
         tables = [
             (stack.enter_context(claim_table(path, fixed, more, [*inputs, model])), rows)
             for path, fixed, more, rows in wanted
             if path
         ]
-        scored = loaded.scored(source, Hardware(device, precision), locate=bool(boxes or instances))
-        skipped, done = list(source.catalog.skipped), 0
-        for _, item in each_bag(scored, range(len(source.catalog.bags)), jobs, "predicting"):
+        scored = loaded.scored(bags, locate=bool(boxes or instances))
+        skipped, done = list(bags.catalog.skipped), 0
+        for _, item in each_bag(scored, range(len(bags.catalog.bags)), jobs, "predicting"):
             skipped += item.skipped
             done += bool(item.rows)
             for write, rows in tables if item.rows else ():
                 write(rows(item, loaded))
-        require_some(source, done, skipped)
+        require_some(bags, done, skipped)
     for entry in skipped:  # a table has no place for them
         log.warning(f"skipped {entry.name}: {entry.cause}")
     note = f"; skipped {count(len(skipped), 'image')}" if skipped else ""
@@ -78,6 +85,11 @@ def _boxes(item: Item, model: Model) -> Rows:
     for c, name in enumerate(model.classes):
         image = item.bag.images[item.rows["bags/image"][0, c]].path if item.bag.images else ""
         yield item.bag.name, image, name, item.rows["bags/scores"][0, c], *item.rows["bags/boxes"][0, c]
+
+
+def _words(item: Item, model: Model) -> Rows:
+    for keyword, column, score in ranked_words(item, model.classes, model.learnt):
+        yield item.bag.name, item.rows["keywords/word"][keyword], model.classes[column], score
 
 
 def _instances(item: Item, _: Model) -> Rows:

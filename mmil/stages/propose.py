@@ -13,7 +13,19 @@ from mmil.features.backbones.settings import BACKBONE, backbone_settings, has_to
 from mmil.regions.boxes import rescale
 from mmil.regions.proposers import Segments, Whole, proposer
 from mmil.regions.settings import MAX_SIDE, PATCH_SIZES, STRIDE, bing_settings, grid_settings, segment_settings
-from mmil.stages.parameters import Device, Help, Jobs, NegativeLabel, Out, Precision, Size, Tiles, stage, whole_numbers
+from mmil.stages.parameters import (
+    Columns,
+    Device,
+    Help,
+    Jobs,
+    NegativeLabel,
+    Out,
+    Precision,
+    Size,
+    Tiles,
+    stage,
+    whole_numbers,
+)
 from mmil.stages.per_bag import write_store
 from mmil.stages.sources import Derived, Files, FromPictures, open_data
 from mmil.stores.contents import Arrays, Header, Item, Source, stacked
@@ -45,6 +57,7 @@ def propose(
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    columns: Columns = None,
     jobs: Jobs = None,
 ) -> Path:
     """Choose the regions of each image that become its instances.

@@ -13,8 +13,7 @@ from mmil.data.path_tables import PATH, split_of
 from mmil.data.tables import Row, plain_name, read_table
 from mmil.errors import InputError, some
 from mmil.messages import count, log
-from mmil.stores.contents import Header, History
-from mmil.stores.reading import Store
+from mmil.stores.contents import Header, History, Stored
 
 
 def parts_of(catalog: Catalog, store: Path, split: Path | None, *histories: History) -> np.ndarray | None:
@@ -44,7 +43,7 @@ def _from_table(catalog: Catalog, store: Path, split: Path) -> np.ndarray:
 class Training:
     """The labelled training bags of a source, with the classes that they can teach."""
 
-    source: Store
+    source: Stored
     indices: np.ndarray
     catalog: Catalog
     history: History
@@ -65,22 +64,32 @@ class Training:
         return replace(self.catalog.take([]), root="", skipped=[])
 
 
-def training_bags(source: Store, split: Path | None) -> Training:
-    catalog, upstream = source.catalog, source.header.history
-    parts = parts_of(catalog, source.path, split, upstream)
-    indices = np.flatnonzero(catalog.labelled if parts is None else catalog.labelled & (parts == "train"))
+def training_bags(source: Stored, split: Path | None) -> Training:
+    if not source.catalog.labelled.any():
+        raise InputError(f"{source.path}: no bag has a label; put the images in class folders or add a label column")
+    indices, parts = bags_to_fit(source, split, source.catalog.labelled)
+    return record_training(source, indices, _teachable(source.catalog.take(indices), source.path), parts)
+
+
+def bags_to_fit(source: Stored, split: Path | None, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Which of the `usable` bags train, and the split that says so."""
+    parts = parts_of(source.catalog, source.path, split, source.header.history)
+    indices = np.flatnonzero(usable if parts is None else usable & (parts == "train"))
     if not len(indices):
-        advice = (
-            "check the split" if catalog.labelled.any() else "put the images in class folders or add a label column"
-        )
-        raise InputError(f"{source.path}: no labelled bag to train on; {advice}")
-    taken = catalog.take(indices)
+        raise InputError(f"{source.path}: no bag to train on; check the split")
+    return indices, parts
+
+
+def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: np.ndarray | None) -> Training:
+    upstream, bags = source.header.history, source.catalog.bags
     history = History(
         upstream.digests.union(*(bag.digests() for bag in taken.bags)),
         upstream.groups | {bag.group for bag in taken.bags if bag.group},
-        {} if parts is None else {(b.name, b.digest): str(p) for b, p in zip(catalog.bags, parts, strict=True) if p},
+        {}
+        if parts is None
+        else {(bag.name, bag.digest): str(part) for bag, part in zip(bags, parts, strict=True) if part},
     )
-    return Training(source, indices, _teachable(taken, source.path), history)
+    return Training(source, indices, taken, history)
 
 
 def _teachable(catalog: Catalog, path: Path) -> Catalog:

@@ -37,8 +37,6 @@ def split(
     """
     if per_class and test_fraction:
         raise InputError("give --per-class or --test-fraction, not both")
-    if test_per_class and not per_class:
-        raise InputError("--test-per-class needs --per-class")
     with Store(store) as opened:
         catalog = opened.catalog
     train, test = draw_split(store, catalog, per_class, test_per_class, test_fraction, np.random.default_rng(seed))
@@ -62,6 +60,8 @@ def draw_split(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which bags train and which test."""
+    if test_per_class and not per_class:
+        raise InputError("--test-per-class needs --per-class")
     labelled, unit = catalog.labelled, splits.units(catalog)
     if not labelled.any():
         raise InputError(f"{store}: no bag has a label; put the images in class folders or add a label column")

@@ -1,5 +1,6 @@
 """`mmil train-classifier`"""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,21 +14,37 @@ from mmil.features.backbones.settings import has_tokens
 from mmil.messages import count, log
 from mmil.networks.settings import ATTENTION, LEARNING_RATE
 from mmil.scoring.decisions import best_thresholds, probabilities
-from mmil.stages.joining import open_stores
-from mmil.stages.parameters import MEMORY, Device, Help, Jobs, Memory, NegativeLabel, Out, Precision, Seed, Split, stage
+from mmil.stages.joining import WithKeywords, open_stores
+from mmil.stages.parameters import (
+    MEMORY,
+    Columns,
+    Device,
+    Help,
+    Jobs,
+    Memory,
+    NegativeLabel,
+    Out,
+    Precision,
+    Seed,
+    Split,
+    stage,
+)
 from mmil.stages.selection import training_bags
+from mmil.stages.train_misvm import train_misvm
 from mmil.stages.train_network import Resources, Shape, network_settings, train_network
 from mmil.stages.train_svm import train_svm
+from mmil.stages.training_rows import TrainingRows
+from mmil.stages.words import word_arrays
 from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 
 Pooling = Literal["max", "avg", "log", "attention", "none"]
-Classifier = Literal["network", "svm"]
+Classifier = Literal["network", "svm", "misvm"]
 
 
 @stage
 def train_classifier(
-    stores: Annotated[list[Path], Help("Encodings, or features.", metavar="STORE...")],
+    stores: Annotated[list[Path], Help("Encodings, features, keywords, or features and keywords.", metavar="STORE...")],
     out: Out,
     *,
     split: Split = None,
@@ -35,7 +52,8 @@ def train_classifier(
         Classifier | None, Help("Default: svm for encodings, else network. On features, svm is the linear probe.")
     ] = None,
     pooling: Annotated[
-        Pooling | None, Help("The network's MIL layer; none averages its inputs instead. Default: log.")
+        Pooling | None,
+        Help("The network's MIL layer; none averages its inputs instead. Default: log; attention for imported bags."),
     ] = None,
     hidden: Annotated[
         int | None, Help("Units of the hidden layer. Default: none for images.", least=0, most=8192)
@@ -51,6 +69,7 @@ def train_classifier(
     seed: Seed = 0,
     device: Device = "auto",
     precision: Precision = "auto",
+    columns: Columns = None,
     jobs: Jobs = None,
 ) -> Path:
     """Train a model on the training bags.
@@ -64,6 +83,8 @@ def train_classifier(
             raise InputError(f"{source.path}: encodings train an SVM; give features for --classifier {classifier}")
         if classifier != "network" and (pooling or hidden is not None or epochs or finetune):
             raise InputError("--pooling, --hidden, --epochs and --finetune are for the network, which takes features")
+        if classifier != "network" and "crawl-keywords" in source.header.recipe:
+            raise InputError("keywords train the network; leave --classifier out")
         if finetune and (len(stores) > 1 or not has_tokens(source.header.recipe)):
             raise InputError(f"{source.path}: --finetune needs a backbone's features alone, made without --crop")
         training = training_bags(source, split)
@@ -71,23 +92,29 @@ def train_classifier(
             shape = Shape(pooling, hidden, attention, epochs, learning_rate, blocks * finetune)
             settings = network_settings(training, shape, seed)
             fit = partial(train_network, training, settings, Resources(Hardware(device, precision), memory, jobs))
+        elif classifier == "misvm":
+            instances = TrainingRows(training, memory, 2, False, seed, math.inf)
+            settings = {"model": "misvm", "cost": cost, "seed": seed, **instances.record}
+            fit = partial(train_misvm, training, instances, cost, seed, jobs)
         else:
             settings, fit = {"model": "svm", "cost": cost, "seed": seed}, partial(train_svm, training, cost, seed, jobs)
         header = training.header("model", "train-classifier", settings)
         if output.holds(header):
             log.info(f"{out}: up to date")
             return out
-        learnt, held_out = fit()
-        header.learnt |= learnt | decision_arrays(held_out, training.catalog.labels, classifier == "network")
+        (learnt, held_out), labels = fit(), training.catalog.labels
+        if isinstance(source, WithKeywords):
+            header.learnt |= word_arrays(source, training)
+        header.learnt |= learnt | decision_arrays(held_out, labels, classifier == "network", is_exclusive(labels))
         output.write_store(header, training.classes_only)
     log.info(f"{out}: a model of {count(len(training.catalog.classes), 'class')} from {count(len(held_out), 'bag')}")
     return out
 
 
-def decision_arrays(held_out: np.ndarray, labels: np.ndarray, logits: bool) -> Arrays:
+def decision_arrays(held_out: np.ndarray, labels: np.ndarray, logits: bool, exclusive: bool) -> Arrays:
     """How scores become labels, chosen on the training bags' held-out scores."""
     arrays = {"decision/at_most_one": np.array((labels > 0).sum(axis=1).max() == 1, np.int8)}
-    if not is_exclusive(labels):
+    if not exclusive:
         scored = ~np.isnan(held_out[:, 0])
         thresholds = best_thresholds(held_out[scored], labels[scored])
         arrays["decision/thresholds"] = probabilities(thresholds[None], exclusive=False)[0] if logits else thresholds

@@ -12,7 +12,7 @@ from mmil.features.backbones.extractor import Hardware
 from mmil.features.backbones.settings import has_tokens
 from mmil.networks import settings
 from mmil.stages.instances import token_grids
-from mmil.stages.network_inputs import branch_kinds, network_inputs
+from mmil.stages.network_inputs import branch_kinds, network_inputs, without_mil
 from mmil.stages.selection import Training
 from mmil.stores.contents import Arrays, Source, stacked
 
@@ -44,7 +44,7 @@ class Shape(NamedTuple):
 def network_settings(training: Training, shape: Shape, seed: int) -> dict[str, Any]:
     recipe = training.source.header.recipe
     pooling = shape.pooling or ("attention" if "import" in recipe else "log")
-    first = network_inputs(training.source.read(training.indices[0]), recipe, pooling)
+    first = network_inputs(training.source.read(training.indices[0]), recipe)
     branches = {
         name: settings.branch(kind, first[name].shape[1], pooling, shape.hidden, shape.attention)
         for name, kind in branch_kinds(recipe).items()
@@ -53,7 +53,12 @@ def network_settings(training: Training, shape: Shape, seed: int) -> dict[str, A
     members = 1 if shape.finetune else min(members, int(training.folds(folds, seed).max()) + 1)
     schedule = settings.schedule(len(training.indices), shape.epochs, shape.learning_rate)
     spec = {"model": "network", "pooling": pooling, "branches": branches, "folds": folds, "members": members}
-    return spec | {"schedule": schedule, "finetune": shape.finetune, "seed": seed}
+    return spec | {
+        "schedule": schedule,
+        "finetune": shape.finetune,
+        "seed": seed,
+        "exclusive": is_exclusive(training.catalog.labels),
+    }
 
 
 def _values(training: Training, branches: dict[str, Any]) -> np.ndarray:
@@ -77,7 +82,9 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
     dtype = choose_precision(resources.hardware.precision, device) if values.sum() > _BFLOAT16_FROM else torch.float32
 
     def features(position: int) -> Arrays:
-        return network_inputs(training.source.read(training.indices[position]), source.header.recipe, spec["pooling"])
+        inputs = network_inputs(training.source.read(training.indices[position]), source.header.recipe)
+        inputs = {name: inputs[name] for name in spec["branches"]}
+        return without_mil(inputs) if spec["pooling"] == "none" else inputs
 
     def standardised(position: int) -> Inputs:
         return network.standardised(features(position), dtype)
@@ -85,7 +92,7 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
     # As many bags as fit stay in memory; the rest are read again in each epoch.
     kept, fits = cache(standardised), np.cumsum(values) * dtype.itemsize <= resources.memory * 2**30
     fold = training.folds(spec["folds"], seed)
-    bags = loop.Bags(lambda i: kept(i) if fits[i] else standardised(i), values, labels, fold)
+    bags = loop.Bags(lambda i: kept(i) if fits[i] else standardised(i), values, labels, spec["exclusive"], fold)
     with single_threaded_libraries():
         torch.set_num_threads(1)
         network = Network(spec, labels.shape[1], seed)
@@ -98,10 +105,10 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
 
             kept.cache_clear()
             learnt, source, bags = finetune(network, bags, training, spec, resources)
-        logits = loop.held_out_logits(network, bags, jobs)
+        logits = loop.mix_experts(network, bags, jobs)
         kept.cache_clear()
         if has_tokens(source.header.recipe):
-            learnt |= _extent(network, source, training.indices, labels, jobs)
+            learnt |= _extent(network, source, training.indices, labels, spec["exclusive"], jobs)
     return learnt | network.arrays() | {"network/held_out_loss": np.array(curve)}, logits
 
 
@@ -123,13 +130,15 @@ def evidence_of(scores: np.ndarray, exclusive: bool) -> np.ndarray:
     return scores - scores.mean(axis=1, keepdims=True) if exclusive else scores
 
 
-def _extent(network: "Network", source: Source, indices: np.ndarray, labels: np.ndarray, jobs: int | None) -> Arrays:
+def _extent(
+    network: "Network", source: Source, indices: np.ndarray, labels: np.ndarray, exclusive: bool, jobs: int | None
+) -> Arrays:
     from mmil.regions.extent import Extent
 
     sample = _sample(lambda i: {"tokens": source.read(indices[i]).rows["instances/features"]}, len(indices), jobs)[
         "tokens"
     ]
-    extent, exclusive = Extent.untrained(sample, labels.shape[1]), is_exclusive(labels)
+    extent = Extent.untrained(sample, labels.shape[1])
 
     def contrasts(position: int) -> tuple[np.ndarray, np.ndarray]:
         classes, grids = np.flatnonzero(labels[position] > 0), token_grids(source.read(indices[position]))

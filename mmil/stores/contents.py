@@ -65,6 +65,13 @@ class Source(Protocol):
     def read(self, index: int) -> Item: ...
 
 
+class Stored(Source, Protocol):
+    """A source whose bags' sizes are known beforehand."""
+
+    @property
+    def offsets(self) -> dict[str, np.ndarray]: ...
+
+
 def stacked(parts: list[Arrays]) -> Arrays:
     """The rows of several parts, one below the other."""
     if len(parts) < 2:
@@ -73,4 +80,7 @@ def stacked(parts: list[Arrays]) -> Arrays:
 
 
 def digest_of_arrays(arrays: Arrays) -> str:
-    return digest_of(b"".join(name.encode() + arrays[name].tobytes() for name in sorted(arrays)))
+    def content(values: np.ndarray) -> bytes:
+        return json.dumps(values.tolist()).encode() if values.dtype == object else values.tobytes()
+
+    return digest_of(b"".join(name.encode() + content(arrays[name]) for name in sorted(arrays)))

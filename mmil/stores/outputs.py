@@ -47,10 +47,10 @@ class Output:
                 os.fsync(file.fileno())
         temporary.replace(self._target)
 
-    def holds(self, header: Header) -> bool:
-        """Whether the output was made by this very recipe."""
+    def holds(self, header: Header, catalog: Catalog | None = None) -> bool:
+        """Whether the output was made by this very recipe, and of these very bags if any are given."""
         with suppress(InputError), Store(self.path, header.kind) as store:
-            return store.recipe == header.recipe
+            return store.recipe == header.recipe and (catalog is None or store.catalog.same_as(catalog))
         return False
 
     def write_store(self, header: Header, catalog: Catalog) -> None:

@@ -21,6 +21,10 @@ MADE_BY = {
     "codebook": "learn-codebook",
     "encodings": "encode",
     "model": "train-classifier",
+    "keywords": "crawl-keywords",
+    "corpus": "crawl-keywords --index",
+    "sweep": "cross-validate",
+    "pairs": "pair-regions",
 }
 
 

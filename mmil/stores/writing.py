@@ -1,6 +1,7 @@
 """Write a store, bag by bag."""
 
 import io
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from mmil.stores.contents import Arrays, Header, stacked
 
 _BUFFER_BYTES = 4_000_000
 _CHUNK_BYTES = 1_000_000
+_CACHED_BYTES = 2**28
 
 
 class _Sink(io.FileIO):
@@ -71,6 +73,9 @@ class Writer:
         if self._buffered >= _BUFFER_BYTES:
             with self._writing():
                 self._flush(last=False)
+            # Left in the page cache, a large store pushes all else out, and finding room takes longer than writing.
+            if self._sink.tell() > _CACHED_BYTES and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(self._sink.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
 
     def _flush(self, last: bool) -> None:
         for name, values in stacked(self._buffer).items():

@@ -1,0 +1,95 @@
+"""The file formats of the classic multiple-instance data sets. Each lists instances with their bag and label."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmil.data.tables import Row, number, read_table, read_text
+from mmil.errors import InputError
+
+_BAG = ("bag", "bag_id", "bag_name", "molecule_name", "molecule", "id", "name")
+_OTHERS = {"label": ("label", "class", "y"), "group": ("group",), "split": ("split",)}
+
+
+class ListedBag(NamedTuple):
+    rows: list[Row]  # its label, and perhaps its group and split
+    features: np.ndarray
+
+
+Instance = tuple[str, Row, Iterable[float]]
+
+
+def read_classic(path: Path) -> dict[str, ListedBag]:
+    readers = {".arff": _arff, ".data": _c45, ".mat": _matlab}
+    rows, features = defaultdict(list), defaultdict(list)
+    try:
+        for bag, row, values in readers.get(path.suffix.lower(), _table)(path):
+            if not bag:
+                raise InputError(f"{row.where}: the bag's id is blank")
+            rows[bag].append(row)
+            features[bag].append(np.fromiter(values, float))
+        return {bag: ListedBag(rows[bag], np.array(features[bag])) for bag in rows}
+    except (ValueError, KeyError, IndexError, TypeError, StopIteration, NotImplementedError, OSError) as error:
+        raise InputError(
+            f"{path}: not a multiple-instance {path.suffix} file that mmil knows ({error!r:.100})"
+        ) from error
+
+
+def _table(path: Path) -> Iterable[Instance]:
+    """With a header, the columns bag and label and any number of features; without, label, bag, features."""
+    for row in read_table(path, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True):
+        values = [name for name in row.cells if name.startswith("column ")]
+        yield row.cells["bag"], row, (number(row, name, finite=False) for name in values)
+
+
+def _c45(path: Path) -> Iterable[Instance]:
+    """Bag, instance, features, class."""
+    for line, text in enumerate(read_text(path).splitlines(), 1):
+        if text := text.partition("|")[0].strip().removesuffix("."):
+            bag, _, *values, label = (cell.strip() for cell in text.split(","))
+            yield bag, Row(f"{path}, line {line}", {"label": label}), (float(v.replace("?", "nan")) for v in values)
+
+
+def _arff(path: Path) -> Iterable[Instance]:
+    """WEKA's: an id, a relational attribute, the class."""
+    from scipy.io import arff
+
+    for bag, instances, *_, label in arff.loadarff(io.StringIO(read_text(path)))[0]:
+        name, label = (_name(value).strip("'\"") for value in (bag, label))
+        for instance in instances:
+            yield name, Row(str(path), {"label": "" if label == "?" else label}), instance
+
+
+def _matlab(path: Path) -> Iterable[Instance]:
+    """Andrews' variables, or a PRTools data set. Both label instances, and a bag is 1 if any of its own is."""
+    import scipy.io
+    import scipy.sparse
+
+    try:
+        content = scipy.io.loadmat(path)
+    except scipy.io.matlab.MatReadError as error:
+        raise ValueError(error) from error
+    if "bag_ids" in content:
+        features, bags, labels = (
+            value.toarray() if scipy.sparse.issparse(value := content[name]) else value
+            for name in ("features", "bag_ids", "labels")
+        )
+        positive = labels.ravel() > 0
+    else:
+        data = next(value for name, value in content.items() if not name.startswith("__"))[0, 0]
+        features, bags = data["data"], data["ident"][0, 0]["milbag"]
+        positive = np.char.strip(data["lablist"][0, 0])[data["nlab"].ravel() - 1] == "positive"
+    bags = [_name(bag) for bag in bags.ravel()]
+    positive_bags = {bag for bag, is_positive in zip(bags, positive, strict=True) if is_positive}
+    for bag, values in zip(bags, features, strict=True):
+        yield bag, Row(str(path), {"label": str(int(bag in positive_bags))}), values
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode()
+    return value.strip() if isinstance(value, str) else np.format_float_positional(float(value), trim="-")

@@ -1,0 +1,1 @@
+"""From text near an image to its nouns, their weights and their vectors."""

@@ -1,0 +1,129 @@
+"""Index a local corpus into a store, and search it."""
+
+import json
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmil.data.catalog import Bag, Image, Skipped, digest_of, digest_of_bag
+from mmil.data.pictures import Picture
+from mmil.errors import UnreadableError
+from mmil.features.backbones.extractor import BackboneExtractor, Hardware
+from mmil.features.scaling import unit
+from mmil.keywords.corpora import Corpus
+from mmil.keywords.voting import Match, Passage
+from mmil.stages.belonging import identity
+from mmil.stages.per_bag import write_store
+from mmil.stores.contents import Header, Item
+from mmil.stores.reading import Store
+
+TEMPERATURE = 0.15  # of the softmax that turns the neighbours' cosines into weights
+_SPARE = 20  # further candidates, in case the nearest are copies of the query
+
+
+def build_index(path: Path, index: Path | None, search: dict[str, Any], hardware: Hardware, jobs: int | None) -> Path:
+    """Bring the index up to date. By default it lies in the user's cache, as the corpus may be read-only."""
+    from platformdirs import user_cache_path
+
+    key = digest_of(json.dumps([str(path.resolve()), identity(search)]).encode())[:12]
+    index = index or user_cache_path("mmil") / "corpora" / f"{path.resolve().name}-{key}.h5"
+    return write_store(_Described(Corpus(path), BackboneExtractor(search, hardware, {})), index, [], jobs)
+
+
+class _Described:
+    """A corpus's images as whole-image vectors, with their passages as instances."""
+
+    def __init__(self, corpus: Corpus, extractor: BackboneExtractor) -> None:
+        self.path, self.catalog, self.header = (
+            corpus.path,
+            corpus.catalog(),
+            Header("corpus", {"extract": extractor.settings}),
+        )
+        self._entries, self._extractor = list(corpus.entries.values()), extractor
+
+    def _bag(self, index: int, content: bytes, size: tuple[int, int]) -> Bag:
+        name, _, passages = self._entries[index]
+        image = Image(name, digest=digest_of(content), size=size)
+        return Bag(name, (image,), digest=digest_of_bag([image.digest], digest_of(json.dumps(passages).encode())))
+
+    def identify(self, index: int) -> Bag:
+        try:
+            return self._bag(index, self._entries[index].read(), (0, 0))
+        except UnreadableError:
+            return self.catalog.bags[index]
+
+    def read(self, index: int) -> Item:
+        name, read, passages = self._entries[index]
+        try:
+            picture = Picture(read())
+            rows = {
+                column: values
+                for column, values in self._extractor(picture, None).items()
+                if column.startswith("images/")
+            }
+        except UnreadableError as error:
+            return Item(self.catalog.bags[index], {}, (Skipped(name, str(error), name),))
+        texts, weights, documents = zip(*passages, strict=True)
+        rows |= {"instances/text": np.array(texts, object), "instances/document": np.array(documents, object)}
+        return Item(
+            self._bag(index, picture.content, picture.size), rows | {"instances/weight": np.array(weights, np.float32)}
+        )
+
+
+class CorpusSearch:
+    """The text of an image's nearest neighbours in an index. `queries`, if given, are searched all at once."""
+
+    def __init__(self, index: Store, neighbours: int, queries: np.ndarray | None, jobs: int | None) -> None:
+        from mmil.keywords import search
+
+        self._index, self._neighbours, self._jobs = index, neighbours, jobs
+        self._vectors, self._thumbnails = (
+            search.unit_halves(index.array("images/vector")),
+            index.array("images/thumbnail"),
+        )
+        self._digests, self._queries = index.array("images/digest"), queries
+        self._known: dict[bytes, np.ndarray] | None = None
+        self._searching = threading.Lock()
+
+    def _candidates(self, vector: np.ndarray, count: int) -> np.ndarray:
+        from mmil.keywords import search
+
+        with self._searching:
+            if self._known is None and self._queries is not None:
+                found = search.nearest(self._queries, self._vectors, count, self._jobs)
+                self._known = dict(zip(map(bytes, self._queries), found, strict=True))
+        known = (self._known or {}).get(bytes(vector), np.zeros(0, int))
+        return (
+            known
+            if len(known) >= min(count, len(self._vectors))
+            else search.nearest(vector[None], self._vectors, count, 1)[0]
+        )
+
+    def matches(self, item: Item) -> list[Match]:
+        images = range(len(item.bag.images))
+        return [
+            Match(weight / len(images), self._passages(row)) for i in images for row, weight in self._nearest(item, i)
+        ]
+
+    def _nearest(self, item: Item, image: int) -> list[tuple[int, float]]:
+        from mmil.keywords import search
+
+        vector, count, own = item.rows["images/vector"][image], self._neighbours + _SPARE, item.bag.digests()
+        while True:
+            rows = np.sort(self._candidates(vector, count))
+            copies = search.are_copies(item.rows["images/thumbnail"], self._thumbnails[rows])
+            rows = rows[~copies & [digest not in own for digest in self._digests[rows]]]
+            if len(rows) >= self._neighbours or count >= len(self._vectors):
+                break
+            count *= 4
+        # Summed row by row, so that a cosine does not depend on what else was searched.
+        cosines = (self._vectors[rows].astype(np.float32) * unit(vector.astype(np.float32))).sum(axis=1)
+        best = np.argsort(-cosines, kind="stable")[: self._neighbours]
+        weights = np.exp(cosines[best] / TEMPERATURE)
+        return list(zip(rows[best].tolist(), (weights / weights.sum()).tolist(), strict=True))
+
+    def _passages(self, row: int) -> list[Passage]:
+        columns = (self._index.column(f"instances/{name}", row).tolist() for name in Passage._fields)
+        return [Passage(*passage) for passage in zip(*columns, strict=True)]

@@ -1,0 +1,119 @@
+"""`mmil pair-regions`"""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from mmil.errors import InputError
+from mmil.features.backbones.extractor import Hardware
+from mmil.messages import count, log
+from mmil.stages.joining import WithKeywords
+from mmil.stages.model import Model
+from mmil.stages.parameters import MEMORY, Columns, Device, Help, Jobs, Memory, Out, Precision, Seed, Split, stage
+from mmil.stages.per_bag import write_store
+from mmil.stages.selection import Training
+from mmil.stages.sources import Derived
+from mmil.stages.tagger import noun_figures, noun_training, tagger_header, train_tagger
+from mmil.stages.train_network import Resources
+from mmil.stages.words import ranked_words
+from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
+from mmil.stores.outputs import claim
+from mmil.stores.reading import Store
+
+
+@stage
+def pair_regions(
+    features: Annotated[Path, Help("A store of features.")],
+    keywords: Annotated[Path, Help("A store of the same images' keywords.")],
+    out: Out,
+    *,
+    model: Annotated[Path | None, Help("A joint model or a tagger. Default: learn from the keywords alone.")] = None,
+    save_model: Annotated[Path | None, Help("Keep what was learnt, as a tagger for `predict`.")] = None,
+    split: Split = None,
+    nouns: Annotated[int, Help("Most nouns to learn.", least=1, most=2000)] = 200,
+    least_bags: Annotated[int, Help("Training bags that a noun needs.", least=2)] = 5,
+    memory: Memory = MEMORY,
+    seed: Seed = 0,
+    columns: Columns = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    jobs: Jobs = None,
+) -> Path:
+    """Give each image's keywords a box and a score.
+
+    Example: mmil pair-regions features.h5 keywords.h5 --save-model tagger.h5 -o pairs.h5
+    """
+    if model and (save_model or split):
+        raise InputError("--save-model and --split are for learning from the keywords; with --model nothing is learnt")
+    if save_model and save_model.resolve() == out.resolve():
+        raise InputError(f"{out}: the pairs and the tagger need a file each")
+    hardware, inputs = Hardware(device, precision), [features, keywords, model, split]
+    with Store(features, "features") as regions, Store(keywords, "keywords") as words:
+        joined = WithKeywords(regions, words)
+        settings: dict[str, Any] = {
+            "keywords": words.recipe["crawl-keywords"],
+            "keyword_bags": words.catalog.fingerprint(),
+        }
+        if model:
+            loaded = Model.read(model)
+            if not loaded.sees_images or not loaded.learnt.keys() & {"words/word", "nouns/ap"}:
+                raise InputError(f"{model}: is neither a joint model nor a tagger; train one on features and keywords")
+            settings["model"] = digest_of_arrays(loaded.learnt)
+            loaded.require_fitting(regions, words if "crawl-keywords" in loaded.recipe else None)
+        else:
+            training = noun_training(regions, joined, split, nouns, least_bags)
+            header = tagger_header(training, settings["keywords"], seed)
+            settings["model"] = header.recipe["train-classifier"]
+            with claim(out, "pairs", inputs) as output:  # refuses a wrong path before the long part
+                if not save_model and output.holds(_header(regions, settings, header), regions.catalog):
+                    log.info(f"{out}: up to date")
+                    return out
+            loaded = _tagger(training, header, save_model, inputs, Resources(hardware, memory, jobs))
+        scored = loaded.scored(joined, locate=True)
+        pairs = Derived(scored, _header(regions, settings, loaded.header), lambda item: _pairs(item, loaded))
+        return write_store(pairs, out, inputs, jobs)
+
+
+def _header(regions: Store, settings: dict[str, Any], model: Header) -> Header:
+    return replace(Header("features", regions.recipe).then("pairs", "pair-regions", settings), history=model.history)
+
+
+def _tagger(
+    training: Training, header: Header, path: Path | None, inputs: list[Path | None], resources: Resources
+) -> Model:
+    with claim(path, "model", inputs) if path else nullcontext() as output:
+        if path and output and output.holds(header):
+            return Model.read(path)
+        header, catalog = train_tagger(training, header, resources)
+        if output:
+            output.write_store(header, catalog)
+    quality = [f"{noun} {100 * of['ap']:.0f}" for noun, of in noun_figures(catalog.classes, header.learnt).items()]
+    log.info(f"learnt {count(len(quality), 'noun')}; held-out AP: {', '.join(quality)}")
+    return Model(path or training.source.path, header, catalog)
+
+
+def _pairs(item: Item, model: Model) -> Arrays:
+    ranked = [row for row in ranked_words(item, model.classes, model.learnt, _box_merit(item, model)) if row[2] > 0]
+    keywords, columns = (np.array([row[i] for row in ranked], int) for i in (0, 1))
+    return {
+        "instances/word": item.rows["keywords/word"][keywords],
+        "instances/score": np.array([row[2] for row in ranked], np.float32),
+        "instances/boxes": item.rows["bags/boxes"][0, columns].astype(np.int32),
+        "instances/image": item.rows["bags/image"][0, columns].astype(np.int32),
+    }
+
+
+def _box_merit(item: Item, model: Model) -> np.ndarray:
+    """From 0 to 1 for each class: tiny boxes are often wrong, and a noun seen all along the border is scenery."""
+    rows, sizes = item.rows, np.array([image.size for image in item.bag.images])
+    boxes = rows["bags/boxes"][0]
+    merit = np.minimum(1, ((boxes[:, 2:] - boxes[:, :2]) / sizes[rows["bags/image"][0]]).prod(axis=1) / 0.4) ** 0.1
+    regions, evidence = rows["instances/boxes"], rows["instances/scores"]
+    on_border = (regions[:, :2] == 0).any(axis=1) | (regions[:, 2:] == sizes[rows["instances/image"]]).any(axis=1)
+    if "nouns/ap" in model.learnt and 0 < on_border.sum() < len(regions):
+        contrast = np.maximum(0.1, evidence.max(axis=0) - evidence[on_border].mean(axis=0))
+        merit *= np.sqrt(np.minimum(1, contrast / 30))
+    return merit
