@@ -54,30 +54,35 @@ class Branch(nn.Module):
         self.attend = Layer(members, spec["attention"], classes, generator) if spec["attention"] else None
 
     def standardised(self, features: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        features = features.to(self.mean.device)
+        features, limit = features.to(self.mean.device), self.spec["clip"]
         blocks = features.split(len(features) if features.is_cuda else 1 + 2**17 // len(self.mean))  # stay in the cache
-        parts = [((block.float() - self.mean) * self.scale).to(dtype) for block in blocks]
+        parts = [((block.float() - self.mean) * self.scale).clamp(-limit, limit).to(dtype) for block in blocks]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def forward(self, bags: Sequence[Tensor], chance: torch.Generator | None) -> Scored:
         """`chance` is given in training, for dropout."""
-        padded = bags[0][None] if len(bags) == 1 else nn.utils.rnn.pad_sequence(list(bags), batch_first=True)
-        sizes = torch.tensor([len(bag) for bag in bags], device=padded.device)
-        padding = torch.arange(padded.shape[1], device=padded.device) >= sizes[:, None]
-        x = padded.flatten(0, 1)
+        x, sizes = bags[0] if len(bags) == 1 else torch.cat(list(bags)), torch.tensor([len(bag) for bag in bags])
         if chance and (rate := self.spec["input_dropout"]):
             x = x * _dropout_mask(x.shape, rate, chance).to(x)
         if self.hidden:
             x = self.hidden(x).relu()
-            if chance and (rate := self.spec["dropout"]):  # one draw for each bag costs little and serves as well
-                mask = _dropout_mask((*x.shape[:2], len(bags), 1), rate, chance)
-                x = (x.unflatten(2, padded.shape[:2]) * mask.to(x)).flatten(2)
+            if chance and (rate := self.spec["dropout"]):  # members share the draw, and a large bag's instances too
+                x = x * _dropout_mask((x.shape[1], x.shape[2] if x.shape[2] < 10_000 else 1), rate, chance).to(x)
+        # Only the scores are padded, so small bags beside large ones cost next to nothing.
+        place = torch.arange(int(sizes.max()))
+        padding = (place >= sizes[:, None]).to(x.device)
+        rows = ((sizes.cumsum(0) - sizes)[:, None] + place).clamp(max=int(sizes.sum()) - 1).flatten().to(x.device)
+
+        def by_bag(values: Tensor) -> Tensor:
+            return (values.float().index_select(2, rows) if padding.any() else values.float()).unflatten(
+                2, padding.shape
+            )
+
         attention = None
         if self.gates and self.attend:
             value, gate = self.gates(x).chunk(2, dim=1)
-            attention = self.attend(value.tanh() * gate.sigmoid()).float().unflatten(2, padded.shape[:2])
-        scores = (self.out(x).float() * self.spec["gain"]).unflatten(2, padded.shape[:2])
-        return Scored(scores, padding if padding.any() else None, attention)
+            attention = by_bag(self.attend(value.tanh() * gate.sigmoid()))
+        return Scored(by_bag(self.out(x)) * self.spec["gain"], padding if padding.any() else None, attention)
 
 
 def _dropout_mask(shape: Sequence[int], rate: float, chance: torch.Generator) -> Tensor:

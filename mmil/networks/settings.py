@@ -4,21 +4,28 @@ import math
 from typing import Any
 
 FOLDS = 5
+_SMALL = 5e6  # values: below this a step costs the same whatever its batch
 _LARGE = 2e9  # values: above this one member is trained, not one for each fold
 
 # keep: the share of a bag's instances that a step sees. gain: how fast the branch's scores can move.
-# parts: the weights of the equal parts of an instance's vector.
-_PLAIN: dict[str, Any] = {"hidden": 0, "dropout": 0, "input_dropout": 0, "keep": 1, "gain": 2, "parts": [1]}
+# parts: the weights of the equal parts of an instance's vector. clip: the most deviations that a value counts as.
+_PLAIN: dict[str, Any] = {
+    "hidden": 0,
+    "dropout": 0,
+    "input_dropout": 0,
+    "keep": 1,
+    "gain": 2,
+    "parts": [1],
+    "clip": 1000,
+}
 BRANCHES = {
     "tokens": _PLAIN | {"keep": 0.25},
     "regions": _PLAIN,
     "whole image": _PLAIN | {"hidden": 128, "dropout": 0.3, "input_dropout": 0.2, "parts": [1, 1, 0.5]},
-    "imported": _PLAIN | {"hidden": 128, "dropout": 0.3},
+    "imported": _PLAIN | {"hidden": 128, "dropout": 0.3, "clip": 4},
     "keywords": _PLAIN | {"hidden": 128, "dropout": 0.3},
 }
-ATTENTION = 64
-LEARNING_RATE, WEIGHT_DECAY = 2e-3, 0.1
-STEPS, LEAST_EPOCHS, BATCH = 400, 10, 16
+ATTENTION = 32
 FINETUNE: dict[str, Any] = {"epochs": 3, "batch": 8, "learning_rate": 5e-4, "weight_decay": 0.0}
 BACKBONE_LEARNING_RATE = 2e-5
 
@@ -39,7 +46,7 @@ def folds_and_members(classes: int, values: int) -> tuple[int, int]:
     return (FOLDS, 1) if values > _LARGE else (folds, folds)
 
 
-def schedule(bags: int, epochs: int | None, learning_rate: float) -> dict[str, Any]:
-    batch = min(BATCH, max(2, bags // 4))
-    epochs = epochs or min(100, max(LEAST_EPOCHS, math.ceil(STEPS / math.ceil(bags / batch))))
-    return {"epochs": epochs, "batch": batch, "learning_rate": learning_rate, "weight_decay": WEIGHT_DECAY}
+def schedule(bags: int, values: int, imported: bool, epochs: int | None, learning_rate: float | None) -> dict[str, Any]:
+    batch, steps, rate = (64, 100, 5e-3) if imported and values < _SMALL else (min(16, max(2, bags // 4)), 400, 2e-3)
+    epochs = epochs or min(100, max(10, math.ceil(steps / math.ceil(bags / batch))))
+    return {"epochs": epochs, "batch": batch, "learning_rate": learning_rate or rate, "weight_decay": 0.1}

@@ -1,11 +1,11 @@
-"""Train the MIL network by AdamW, and stop at the epoch with the least loss on held-out bags.
+"""Train the MIL network by AdamW, and stop when the error on held-out bags rises.
 
 Member m never learns from fold m, so the pass that trains the others also validates it. A batch is cut into
 pieces by its bags' sizes alone, and their gradients are summed in order: threads change nothing in the result.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from mmil.networks.network import Inputs, Network
 
 SMOOTHING = 0.1  # of the softmax's targets
 _MIXES = (0, 0.15, 0.3, 0.5, 0.75, 1, 1.5)
+_NOISE = 1.1  # an epoch this close to the least error is as good, and being later is better
 _PIECE_VALUES = 3_200_000
 _BIAS_SPEED = 15  # the bag's bias has far to go, and one weight to do it with
 
@@ -60,15 +61,17 @@ class Loss:
             return -(weights * logits.log_softmax(dim=-2)).sum(dim=-2)
         return (weights * (torch.nn.functional.softplus(logits) - targets * logits)).sum(dim=-2)
 
+    def error(self, logits: Tensor, bags: np.ndarray) -> Tensor:
+        """The same with |p - t| for the loss. Being bounded, it is not ruled by a few confident mistakes."""
+        weights, targets = self._weights[:, bags].to(logits.device), self._targets[:, bags].to(logits.device)
+        return (weights * ((logits.softmax(dim=-2) if self.exclusive else logits.sigmoid()) - targets).abs()).sum(
+            dim=-2
+        )
 
-def _pieces(chosen: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
-    """Runs of bags of like size that are small enough even when padded."""
-    chosen = chosen[np.argsort(-values[chosen], kind="stable")]
-    while len(chosen):
-        sizes = values[chosen]
-        count = max(1, min(_PIECE_VALUES // sizes[0], (sizes * 4 + 50_000 >= sizes[0]).sum()))
-        yield chosen[:count]
-        chosen = chosen[count:]
+
+def _pieces(chosen: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """Runs of bags that hold about `_PIECE_VALUES` together."""
+    return np.split(chosen, 1 + np.flatnonzero(np.diff((np.cumsum(values[chosen]) - values[chosen]) // _PIECE_VALUES)))
 
 
 def held_out(network: Network, bags: Bags) -> Tensor:
@@ -91,7 +94,7 @@ def train(
     jobs: int | None,
     upstream: tuple[Sequence[Tensor], float] = ((), 0),
 ) -> list[float]:
-    """Returns each epoch's held-out loss. `upstream` is weights behind the inputs, with their learning rate."""
+    """Returns each epoch's held-out error. `upstream` is weights behind the inputs, with their learning rate."""
     loss, held, rng = Loss(bags.labels, bags.exclusive, SMOOTHING), held_out(network, bags), np.random.default_rng(seed)
     groups: list[dict[str, Any]] = [
         {"params": [weight for weight in network.parameters() if weight is not network.bias]},
@@ -108,28 +111,28 @@ def train(
         logits = network([bags.inputs(i) for i in piece], torch.Generator().manual_seed(int(piece_seed)))
         losses, out = loss(logits, piece).sum(dim=0), held[:, piece].to(logits.device)
         gradients = torch.autograd.grad(losses[~out].sum() / schedule.batch, weights, materialize_grads=True)
-        return gradients, float(losses.detach()[out].sum())
+        return gradients, float(loss.error(logits.detach(), piece).mean(dim=0)[out].sum())
 
     curve: list[float] = []
-    best = [weight.detach().clone() for weight in weights]
+    best, stayed = [weight.detach().clone() for weight in weights], 0
     with workers(jobs) as pool:
         for epoch in progress(range(schedule.epochs), schedule.epochs, "training", "epochs"):
-            held_loss = 0.0
+            held_error = 0.0
             for batch in np.array_split(rng.permutation(len(bags.fold)), batches):
-                pieces = list(_pieces(batch, bags.values))
+                pieces = _pieces(batch, bags.values)
                 optimiser.zero_grad()
                 for gradients, part in (pool.map if len(pieces) > 1 else map)(
                     gradient, pieces, rng.integers(2**62, size=len(pieces))
                 ):
-                    held_loss += part
+                    held_error += part
                     for weight, each in zip(weights, gradients, strict=True):
                         weight.grad = each.contiguous() if weight.grad is None else weight.grad + each
                 optimiser.step()
                 decay.step()
-            curve.append(held_loss / max(1, int(held.sum())))
-            if curve[-1] <= min(curve):
-                best = [weight.detach().clone() for weight in weights]
-            elif epoch - np.argmin(curve) >= max(3, schedule.epochs // 4):
+            curve.append(held_error / max(1, int(held.sum())))
+            if curve[-1] <= _NOISE * min(curve):
+                best, stayed = [weight.detach().clone() for weight in weights], epoch
+            elif epoch - stayed >= max(3, schedule.epochs // 4):
                 break
     with torch.no_grad():
         for weight, values in zip(weights, best, strict=True):

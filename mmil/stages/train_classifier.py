@@ -12,7 +12,7 @@ from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.features.backbones.settings import has_tokens
 from mmil.messages import count, log
-from mmil.networks.settings import ATTENTION, LEARNING_RATE
+from mmil.networks.settings import ATTENTION
 from mmil.scoring.decisions import best_thresholds, probabilities
 from mmil.stages.joining import WithKeywords, open_stores
 from mmil.stages.parameters import (
@@ -60,7 +60,9 @@ def train_classifier(
     ] = None,
     attention: Annotated[int, Help("Units of the gated attention.", least=1, most=8192)] = ATTENTION,
     epochs: Annotated[int | None, Help("Most passes over the bags. Default: 10, more for few bags.", least=1)] = None,
-    learning_rate: Annotated[float, Help("The network's first step size.", above=0, most=1)] = LEARNING_RATE,
+    learning_rate: Annotated[
+        float | None, Help("The first step size. Default: 0.002 to 0.005.", above=0, most=1)
+    ] = None,
     finetune: Annotated[bool, Help("Then train the backbone's last blocks too, from the images.")] = False,
     blocks: Annotated[int, Help("How many blocks --finetune trains.", least=1)] = 2,
     cost: Annotated[float | None, Help("The SVM's C. Default: cross-validated on the training bags.", above=0)] = None,

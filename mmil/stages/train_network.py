@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mmil.networks.network import Network
 
 _SAMPLE_BAGS, _SAMPLE_VALUES = 200, 12_000_000
-_BFLOAT16_FROM = 2e7  # values: below this float32 costs nothing
+_BFLOAT16_FROM = 5e4  # values: below this float32 costs nothing
 _EXTENT_BAGS = 60  # of each class
 
 
@@ -37,7 +37,7 @@ class Shape(NamedTuple):
     hidden: int | None = None
     attention: int = settings.ATTENTION
     epochs: int | None = None
-    learning_rate: float = settings.LEARNING_RATE
+    learning_rate: float | None = None
     finetune: int = 0
 
 
@@ -49,9 +49,10 @@ def network_settings(training: Training, shape: Shape, seed: int) -> dict[str, A
         name: settings.branch(kind, first[name].shape[1], pooling, shape.hidden, shape.attention)
         for name, kind in branch_kinds(recipe).items()
     }
-    folds, members = settings.folds_and_members(len(training.catalog.classes), int(_values(training, branches).sum()))
+    values = int(_values(training, branches).sum())
+    folds, members = settings.folds_and_members(len(training.catalog.classes), values)
     members = 1 if shape.finetune else min(members, int(training.folds(folds, seed).max()) + 1)
-    schedule = settings.schedule(len(training.indices), shape.epochs, shape.learning_rate)
+    schedule = settings.schedule(len(training.indices), values, "import" in recipe, shape.epochs, shape.learning_rate)
     spec = {"model": "network", "pooling": pooling, "branches": branches, "folds": folds, "members": members}
     return spec | {
         "schedule": schedule,
@@ -109,7 +110,7 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
         kept.cache_clear()
         if has_tokens(source.header.recipe):
             learnt |= _extent(network, source, training.indices, labels, spec["exclusive"], jobs)
-    return learnt | network.arrays() | {"network/held_out_loss": np.array(curve)}, logits
+    return learnt | network.arrays() | {"network/held_out_error": np.array(curve)}, logits
 
 
 def _sample(features: Callable[[int], Arrays], count: int, jobs: int | None) -> Arrays:

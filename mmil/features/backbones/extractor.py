@@ -78,7 +78,8 @@ class BackboneExtractor:
         working, size = working_size(picture.size, _CROP_SOURCE_SIDE, 1), self.settings["size"]
         image: Image = fromarray(_rgb(picture.resized(working, Resampling.BICUBIC)))
         cuts = (
-            image.crop(tuple(box)).resize((size, size), Resampling.BICUBIC) for box in rescale(boxes, picture.size, working)
+            image.crop(tuple(box)).resize((size, size), Resampling.BICUBIC)
+            for box in rescale(boxes, picture.size, working)
         )
         return torch.cat([self.backbone(np.asarray(cut)[None])[1] for cut in cuts])
 
