@@ -1,15 +1,11 @@
 """The other codebooks, cross-validation, and the scripts that redo the papers' tables."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from helpers import arrays, class_folders, cli, write_csv
+from helpers import arrays, cli, write_csv
 
 import mmil
 from mmil.codebooks import llc

@@ -138,7 +138,7 @@ def test_no_readable_image_fails_and_keeps_the_old_store(data):
     before = stamp(extract(data))
     for path in data.glob("*/*"):
         path.write_text("no")
-    with pytest.raises(mmil.InputError, match="none of its files can be read"):
+    with pytest.raises(mmil.InputError, match=r"none of its files, in .*data, can be read"):
         extract(data)
     assert stamp(Path("f.h5")) == before
 

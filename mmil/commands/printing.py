@@ -7,31 +7,8 @@ from typing import Any
 
 from mmil.data.tables import write_table
 from mmil.messages import count
+from mmil.scoring.names import CLASS_FIGURES, FIGURES, percent
 
-_NAMES = {
-    "accuracy": "accuracy",
-    "mean_class_accuracy": "mean class accuracy",
-    "map": "mAP (11-point, VOC2007)",
-    "map_area": "mAP (area, VOC2010)",
-    "auroc": "AUROC",
-    "precision": "mean precision",
-    "recall": "mean recall",
-    "corloc": "CorLoc",
-    "pointing": "pointing game",
-    "word_accuracy": "top word right",
-    "pair_accuracy": "top pair right",
-}
-_CLASS_COLUMNS = {
-    "accuracy": "accuracy",
-    "precision": "precision",
-    "recall": "recall",
-    "ap": "AP (11)",
-    "auroc": "AUROC",
-    "corloc": "CorLoc",
-    "pointing": "pointing",
-    "word_accuracy": "word",
-    "pair_accuracy": "pair",
-}
 _WIDEST_CONFUSION = 30
 
 
@@ -54,13 +31,9 @@ def _table(rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
         yield "  ".join((str.ljust if i < left else str.rjust)(cell, widths[i]) for i, cell in enumerate(row)).rstrip()
 
 
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{100 * value:.2f}"
-
-
 def _evaluation(result: dict[str, Any]) -> Iterator[str]:
     if "nouns" in result:
-        rows = [(noun, of["bags"], _percent(of["ap"]), _percent(of["auroc"])) for noun, of in result["nouns"].items()]
+        rows = [(noun, of["bags"], percent(of["ap"]), percent(of["auroc"])) for noun, of in result["nouns"].items()]
         yield from _table([("noun", "bags", "held-out AP", "AUROC"), *rows])
         return
     notes = [f"{count(result['bags'], 'bag')} scored"]
@@ -72,27 +45,26 @@ def _evaluation(result: dict[str, Any]) -> Iterator[str]:
         notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
     yield from ("; ".join(notes), "")
     if recall := result.get("recall_by_boxes"):
-        lines = [(n, *(_percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
+        lines = [(n, *(percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
         yield from _table([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *lines], 0)
         return
-    intervals = {name: " to ".join(map(_percent, ends)) for name, ends in result["intervals"].items()}
+    intervals = {name: " to ".join(map(percent, ends)) for name, ends in result["intervals"].items()}
     means = [
-        (title, _percent(result[name]), intervals.get(name, "")) for name, title in _NAMES.items() if name in result
+        (title, percent(result[name]), intervals.get(name, "")) for name, title in FIGURES.items() if name in result
     ]
     yield from _table([("", "%", "95% interval"), *means])
     classes = result["classes"]
-    columns = [name for name in _CLASS_COLUMNS if any(name in figures for figures in classes.values())]
-    columns = [name for name in columns if name != "accuracy" or "recall" not in columns]
-    each = [(name, of["bags"], *(_percent(of.get(column)) for column in columns)) for name, of in classes.items()]
-    yield from ("", *_table([("class", "bags", *(_CLASS_COLUMNS[name] for name in columns)), *each]))
+    columns = [name for name in CLASS_FIGURES if any(name in figures for figures in classes.values())]
+    each = [(name, of["bags"], *(percent(of.get(column)) for column in columns)) for name, of in classes.items()]
+    yield from ("", *_table([("class", "bags", *(CLASS_FIGURES[name] for name in columns)), *each]))
     if "confusion" in result:
         yield from ("", *_confusion(**result["confusion"]))
 
 
 def _cross_validation(result: dict[str, Any]) -> Iterator[str]:
     def spread(each: dict[str, Any], name: str) -> tuple[str, str, str]:
-        ends = " to ".join(map(_percent, each["intervals"].get(name, ())))
-        return _percent(each[name]), _percent(each["deviations"].get(name)), ends
+        ends = " to ".join(map(percent, each["intervals"].get(name, ())))
+        return percent(each[name]), percent(each["deviations"].get(name)), ends
 
     first = result.get("sweep", [result])[0]
     skipped = f"; {count(first['skipped'], 'image')} skipped as unreadable" if first["skipped"] else ""
@@ -100,9 +72,9 @@ def _cross_validation(result: dict[str, Any]) -> Iterator[str]:
     if "sweep" in result:
         name = "mean_class_accuracy" if "mean_class_accuracy" in first else "map"
         rows = [(each["method"], each["words"], *spread(each, name)) for each in result["sweep"]]
-        yield from _table([("method", "words", _NAMES[name], "deviation", "95% interval"), *rows])
+        yield from _table([("method", "words", FIGURES[name], "deviation", "95% interval"), *rows])
     else:
-        figures = [(title, *spread(result, name)) for name, title in _NAMES.items() if name in result]
+        figures = [(title, *spread(result, name)) for name, title in FIGURES.items() if name in result]
         yield from _table([("", "%", "deviation", "95% interval"), *figures])
 
 

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from mmil.errors import InputError, some
 
@@ -122,8 +122,8 @@ def _readings(path: Path) -> list[Callable[[], Lines]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path)
-        sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
+        book = CalamineWorkbook.from_path(path, load_merged_cells=path.suffix.lower() != ".ods")
+        sheets = [_cells(book.get_sheet_by_name(name)) for name in book.sheet_names]
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: not a workbook that can be read ({error})") from error
     return [partial(_sheet, sheet) for sheet in sheets]
@@ -135,6 +135,15 @@ def _delimited(path: Path, text: str, delimiter: str) -> Lines:
         yield from ((reader.line_num, cells) for cells in reader)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotes") from error
+
+
+def _cells(sheet: Any) -> list[list[object]]:
+    """A cell merged down several rows, such as one label for many images, counts in each of them."""
+    rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _sheet(rows: Sequence[Sequence[object]]) -> Lines:

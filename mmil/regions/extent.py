@@ -13,18 +13,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Self
 
-import cv2
 import numpy as np
 
 from mmil.compute.halves import widen
 from mmil.features.scaling import standardisation, unit
 from mmil.regions.affinity import diffuse
+from mmil.regions.heat import box_of_best_piece, peaks
 
 _RIDGE = 0.5
 _OBJECTS, _BORDER, _RIVALS = 0.5, 0.3, 0.3
-_CUT = 0.47  # of the peak
-_FINER = 3  # boxes are drawn in thirds of a token
-_TRIM = 0.01  # of a piece's area, on each side of its box
 
 
 @dataclass
@@ -52,7 +49,7 @@ class Extent:
         """(D, K): an image's stand-in object less the rest, for each column of `evidence` (G * G, K)."""
         grid = self._grid(tokens)
         maps = diffuse(grid, evidence.reshape(*grid.shape[:2], -1)).reshape(evidence.shape)
-        inside = maps > (np.quantile(maps, 0.15, axis=0) + _peaks(maps)) / 2
+        inside = maps > (np.quantile(maps, 0.15, axis=0) + peaks(maps)) / 2
         shares = inside / np.maximum(inside.sum(axis=0), 1) - ~inside / np.maximum((~inside).sum(axis=0), 1)
         return grid.reshape(len(tokens), -1).T @ shares.astype(np.float32)
 
@@ -77,28 +74,10 @@ class Extent:
         for c, own in enumerate(maps.T):
             others = present & (np.arange(len(present)) != c)
             rivals = np.maximum(0, maps[:, others].max(axis=1) - own / 2) if others.any() else 0
-            boxes[c] = _box_of_best_piece(own + general - _RIVALS * rivals, evidence[:, c], len(grid))
+            boxes[c] = box_of_best_piece(own + general - _RIVALS * rivals, evidence[:, c])
         return boxes
-
-
-def _box_of_best_piece(values: np.ndarray, evidence: np.ndarray, side: int) -> np.ndarray:
-    fine = _FINER * side
-    level, strength = (
-        cv2.resize(each.astype(np.float32).reshape(side, side), (fine, fine)) for each in (values, evidence)
-    )
-    inside = level >= min(np.float32(_CUT * _peaks(values)), level.max())
-    pieces = cv2.connectedComponents(inside.astype(np.uint8), connectivity=4)[1].ravel()
-    support = np.bincount(pieces, np.exp((strength - strength.max()) / 3).ravel())
-    chosen = np.flatnonzero(pieces == 1 + support[1:].argmax())
-    spread, cut = np.sort([chosen % fine, chosen // fine]), int(_TRIM * len(chosen))
-    return np.concatenate([spread[:, cut], spread[:, -1 - cut] + 1]) / fine
-
-
-def _peaks(maps: np.ndarray) -> np.ndarray:
-    """The mean of each column's four largest values."""
-    return np.partition(maps, -min(4, len(maps)), axis=0)[-4:].mean(axis=0)
 
 
 def _relative(maps: np.ndarray) -> np.ndarray:
     """Each column as a share of its peak. One that is nowhere clearly positive is not blown up."""
-    return maps / np.maximum(_peaks(maps), 0.1 * np.abs(maps).max(axis=0) + 1e-12)
+    return maps / np.maximum(peaks(maps), 0.1 * np.abs(maps).max(axis=0) + 1e-12)

@@ -17,6 +17,14 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def made_alike(source: Source, recipe: Recipe) -> bool:
+    try:
+        require_made_alike(source, recipe, source.path)
+    except InputError:
+        return False
+    return True
+
+
 def require_made_alike(source: Source, recipe: Recipe, other: Path) -> None:
     """The stages behind `source` must be the first ones of `recipe`, the one in `other`, with the same settings."""
     ours = source.header.recipe

@@ -15,6 +15,7 @@ from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
+from mmil.scoring.names import FIGURES
 from mmil.scoring.outcome import Outcome
 from mmil.stages.chain import FITTED, Route, choose_route, fit_chain
 from mmil.stages.evaluate import outcome_of, scored_test_bags
@@ -28,7 +29,6 @@ from mmil.stores.contents import Arrays, Header
 from mmil.stores.outputs import claim
 
 FOLDS = 5
-_FIGURES = ("accuracy", "mean_class_accuracy", "map", "map_area", "auroc", "precision", "recall", "corloc", "pointing")
 
 
 @stage
@@ -123,8 +123,8 @@ def _cross_validate(
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat).figures() for repeat in outcomes]
     spread = runs if len(runs) > 1 else [outcome.figures() for outcome in outcomes[0]]
-    result = _mean([{name: run[name] for name in (*_FIGURES, "intervals", "classes") if name in run} for run in runs])
-    values = {name: [each[name] for each in spread if name in each] for name in _FIGURES if name in result}
+    result = _mean([{name: run[name] for name in (*FIGURES, "intervals", "classes") if name in run} for run in runs])
+    values = {name: [each[name] for each in spread if name in each] for name in FIGURES if name in result}
     codes = model.recipe.get("learn-codebook")
     return {
         **({"method": codes["method"], "words": len(model.learnt["codes/weights"])} if codes else {}),
@@ -150,7 +150,7 @@ def _arrays(results: list[dict[str, Any]]) -> Arrays:
         "sweep/method": np.array([result.get("method", "network") for result in results], object),
         "sweep/words": np.array([result.get("words", 0) for result in results]),
     }
-    for name in (name for name in _FIGURES if name in results[0]):
+    for name in (name for name in FIGURES if name in results[0]):
         arrays[f"sweep/{name}"] = np.array([result[name] for result in results])
         arrays[f"sweep/{name}_deviation"] = np.array([result["deviations"].get(name, np.nan) for result in results])
     return arrays

@@ -12,7 +12,7 @@ from mmil.stages.run import Folder, run
 def demo(
     out: Folder = Path("mmil-demo"),
     *,
-    per_class: Annotated[int, Help("Pictures to make of each class.", least=3, most=10_000)] = 120,
+    per_class: Annotated[int, Help("Pictures to make of each class.", least=3, most=10_000)] = 80,
     jobs: Jobs = None,
 ) -> dict[str, Any]:
     """Run the whole chain on built-in pictures; needs no download.

@@ -76,16 +76,22 @@ def scored_test_bags(
     """The test bags with their scores, and their boxes where there are true ones; the counts; and their source."""
     with model.opened(stores, where, hardware, jobs) as source:
         indices, counts = bags_to_score(source, source.catalog.labelled, model.header.history, split, include_seen)
-        has_truth = any(image.objects for index in indices for image in source.catalog.bags[index].images)
-        scored = model.scored(source, locate=has_truth and model.can_locate(source.header.kind))
-        items = {
-            index: item._replace(rows=_of_the_bag(item, model))
-            for index, item in each_bag(scored, indices, jobs, "scoring")
-        }
+        items, skipped = scored_bags(model, source, indices, jobs)
+    return items, counts | {"bags": len(items), "skipped": skipped}, source
+
+
+def scored_bags(model: Model, source: Source, indices: list[int], jobs: int | None) -> tuple[dict[int, Item], int]:
+    """Those that could be read, by index, and the number of skipped files."""
+    has_truth = any(image.objects for index in indices for image in source.catalog.bags[index].images)
+    scored = model.scored(source, locate=has_truth and model.can_locate(source.header.kind))
+    items = {
+        index: item._replace(rows=_of_the_bag(item, model))
+        for index, item in each_bag(scored, indices, jobs, "scoring")
+    }
     skipped = [*source.catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
     items = {index: item for index, item in items.items() if item.rows}
     require_some(source, len(items), skipped)
-    return items, counts | {"bags": len(items), "skipped": len(skipped)}, source
+    return items, len(skipped)
 
 
 def _of_the_bag(item: Item, model: Model) -> Arrays:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmil.data.catalog import Image, digest_of
-from mmil.data.pictures import Picture, read_file
+from mmil.data.catalog import Image
+from mmil.data.pictures import Picture
 from mmil.errors import InputError, UnreadableError
 from mmil.features import tokens
 from mmil.features.backbones.extractor import BackboneExtractor
@@ -18,6 +18,7 @@ from mmil.stages.extract import extracted
 from mmil.stages.instances import pooled_boxes
 from mmil.stages.network_inputs import summary
 from mmil.stages.selection import Training
+from mmil.stages.sources import unchanged_picture
 from mmil.stages.train_network import Resources
 from mmil.stores.contents import Arrays, Source
 
@@ -56,8 +57,6 @@ def finetune(
 def _picture(source: Source, image: Image) -> Picture:
     path = Path(source.catalog.root, image.path)
     try:
-        if digest_of(content := read_file(path)) != image.digest:
-            raise UnreadableError(f"changed since {source.path} was made")
-        return Picture(content)
+        return unchanged_picture(path, image.digest)
     except UnreadableError as error:
         raise InputError(f"{path}: {error}; --finetune needs the images, so put them back or extract again") from error

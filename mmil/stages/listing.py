@@ -17,11 +17,12 @@ from mmil.stages.learn_codebook import learn_codebook
 from mmil.stages.pair_regions import pair_regions
 from mmil.stages.predict import predict
 from mmil.stages.propose import propose
+from mmil.stages.report import report
 from mmil.stages.run import run
 from mmil.stages.split import split
 from mmil.stages.train_classifier import train_classifier
 
 STAGES: list[Callable[..., Any]] = [
     *(demo, run, propose, extract, import_, split, learn_codebook, encode, crawl_keywords),
-    *(train_classifier, evaluate, cross_validate, predict, pair_regions, info, dump, download),
+    *(train_classifier, evaluate, cross_validate, predict, pair_regions, report, info, dump, download),
 ]

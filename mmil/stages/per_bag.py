@@ -77,7 +77,7 @@ def skipped_note(skipped: list[Skipped]) -> str:
 def require_some(source: Source, readable: int, skipped: list[Skipped]) -> None:
     if not readable:
         first = f" ({skipped[0].name}: {skipped[0].cause})" if skipped else ""
-        raise InputError(f"{source.path}: none of its files can be read{first}")
+        raise InputError(f"{source.path}: none of its files, in {source.catalog.root}, can be read{first}")
 
 
 def _already_computed(source: Source, output: Output) -> tuple[dict[str, _Held], Catalog | None]:

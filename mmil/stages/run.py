@@ -15,6 +15,7 @@ from mmil.stages.model import Model
 from mmil.stages.pair_regions import pair_regions
 from mmil.stages.parameters import Help, flag, given, options_for, passes_options_to, stage
 from mmil.stages.propose import Data, Method, propose
+from mmil.stages.report import report
 from mmil.stages.selection import parts_of
 from mmil.stages.tagger import noun_figures
 from mmil.stores.reading import Store
@@ -40,7 +41,7 @@ def run(
     regions: Annotated[Method | None, Help("The method of `propose`. Default: a grid of patches or tokens.")] = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Run the whole chain on your data and score it, redoing only what changed.
+    """Run the whole chain on your data and leave model.h5 and report.html. It redoes only what changed.
 
     Captioned images without labels give a tagger instead, whose classes are their nouns.
 
@@ -61,7 +62,9 @@ def run(
         )
     options["split"] = _split(features, out, options)
     stores, model = fit_chain([features], out, chosen, options)
-    return evaluate(stores, model=model, **options_for(evaluate, options))
+    figures = evaluate(stores, model=model, **options_for(evaluate, options))
+    report([features, *stores, model], out / "report.html", **options_for(report, options))
+    return figures
 
 
 def _tag(features: Path, out: Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -70,6 +73,7 @@ def _tag(features: Path, out: Path, options: dict[str, Any]) -> dict[str, Any]:
     pair_regions(
         features, keywords, out / "pairs.h5", save_model=out / "model.h5", **options_for(pair_regions, options)
     )
+    report([features, out / "model.h5", out / "pairs.h5"], out / "report.html", **options_for(report, options))
     model = Model.read(out / "model.h5")
     return {"nouns": noun_figures(model.classes, model.learnt)}
 

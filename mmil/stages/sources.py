@@ -56,6 +56,12 @@ def open_data(path: Path, negative_label: str | None, *kinds: str) -> Iterator[S
         yield source
 
 
+def unchanged_picture(path: Path, digest: str) -> Picture:
+    if digest_of(content := read_file(path)) != digest:
+        raise UnreadableError("changed since its features were made")
+    return Picture(content)
+
+
 class Derived:
     """`compute` applied to each bag of another source."""
 
@@ -77,8 +83,6 @@ class FromPictures:
     def __init__(self, source: Source, header: Header, compute: Callable[[Picture, np.ndarray | None], Arrays]) -> None:
         self.path, self.catalog, self.header = source.path, source.catalog, header
         self._source, self._compute = source, compute
-        if not Path(self.catalog.root).is_dir():
-            raise InputError(f"{self.path}: its images were in {self.catalog.root}, which is gone; put them back")
 
     def identify(self, index: int) -> Bag:
         return self._source.identify(index)

@@ -37,7 +37,7 @@ def word_arrays(source: WithKeywords, training: Training) -> Arrays:
 def ranked_words(
     item: Item, classes: Sequence[str], learnt: Arrays, prior: np.ndarray | float = 1
 ) -> list[tuple[int, int, float]]:
-    """(keyword, class, score) by their indices, best first, for a bag that a model has scored. `prior` weighs classes."""
+    """(keyword, class, score) by their indices, best first, for a scored bag. `prior` weighs classes."""
     words, weights = item.rows["keywords/word"], item.rows["keywords/weight"]
     names = np.zeros((len(words), len(classes)))
     if "nouns/ap" in learnt:

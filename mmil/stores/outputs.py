@@ -59,6 +59,10 @@ class Output:
         writer.finish(header, catalog)
         self.publish(writer.path)
 
+    def write_bytes(self, content: bytes) -> None:
+        (temporary := self.temporary()).write_bytes(content)
+        self.publish(temporary)
+
     def require_space(self, needed: float) -> None:
         if (free := shutil.disk_usage(self.folder).free) < needed:
             raise OSError(f"{self.path}: needs about {size(needed)}, but the disk has {size(free)} free")
@@ -71,8 +75,8 @@ class Output:
 
 
 @contextmanager
-def claim(path: Path, kind: str, inputs: Iterable[Path | None]) -> Iterator[Output]:
-    """Claim `path` for a store of `kind`, or for a text file whose first line starts with `kind`."""
+def claim(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> Iterator[Output]:
+    """Claim `path` for a store of `kind`, or, if that is bytes, for a file that starts with them."""
     _refuse_overwriting(path, kind, inputs)
     output = Output(path)
     try:
@@ -120,7 +124,7 @@ def _lock(file: IO[str], path: Path) -> bool:
     return True
 
 
-def _refuse_overwriting(path: Path, kind: str, inputs: Iterable[Path | None]) -> None:
+def _refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> None:
     if blocker := next((parent for parent in path.parents if parent.is_file()), None):
         raise InputError(f"{path}: {blocker} is a file, not a folder; choose another output")
     if not path.exists():
@@ -139,10 +143,8 @@ def _refuse_overwriting(path: Path, kind: str, inputs: Iterable[Path | None]) ->
             raise InputError(f"{error}; delete it or choose another output") from error
     else:
         with path.open("rb") as file:
-            found, same = (
-                "a file of another kind",
-                file.read(len(kind) + 1).replace(b',"', b",").startswith(kind.encode()) and not kind.isalpha(),
-            )
+            start = file.read(len(kind) + 1).replace(b',"', b",")  # a class with a comma has its column quoted
+        found, same = "a file of another kind", isinstance(kind, bytes) and start.startswith(kind)
     if not same:
         raise InputError(f"{path}: would overwrite {found}; delete it or choose another output")
 
@@ -152,7 +154,7 @@ def claim_table(
     path: Path, columns: Sequence[str], scores: Sequence[str], inputs: Iterable[Path | None]
 ) -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
     """Yield what writes rows of CSV. `columns` tell the kind of table; an equal file is left untouched."""
-    with claim(path, ",".join(columns) + (",score:" if scores else "\n"), inputs) as output:
+    with claim(path, ",".join(columns).encode() + (b",score:" if scores else b"\n"), inputs) as output:
         temporary = output.temporary()
         with temporary.open("w", encoding="utf-8", newline="") as file:
             write_table(file, [[*columns, *scores]])

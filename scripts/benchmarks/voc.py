@@ -48,9 +48,7 @@ with tempfile.TemporaryDirectory() as name:
             )
     everything = np.arange(len(labels))
     for kind in scores:
-        print(
-            f"{kind}: mean mAP of 3 seeds {100 * mean_ap(scores[kind], everything):.2f}, {np.median(seconds[kind]):.1f} s to train"
-        )
+        print(f"{kind}, 3 seeds: mAP {100 * mean_ap(scores[kind], everything):.2f}, {np.median(seconds[kind]):.1f} s")
     gain = interval(lambda rows: mean_ap(scores["joint"], rows) - mean_ap(scores["region"], rows), everything)
     print("joint less region, paired: {:+.2f} to {:+.2f}".format(*100 * np.array(gain)))
     show("region", mmil.evaluate(features, model=folder / "region.h5"))

@@ -1,0 +1,83 @@
+"""Small pictures for the page: photographs, heat maps and cut-out patches, as JPEG data addresses."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from mmil.data.pictures import Picture
+from mmil.regions.boxes import Size, rescale, working_size
+from mmil.regions.heat import heat_maps
+
+_CANVAS = 64
+
+
+class Photo(NamedTuple):
+    """`boxes` are left, top, width and height in per cent: the page draws them, so they stay sharp."""
+
+    address: str
+    size: Size
+    boxes: list[list[float]]
+    title: str = ""
+    note: str = ""
+    tags: Sequence[str] = ()
+
+
+def data_address(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _jpeg(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=72, optimize=True)
+    return data_address(file.getvalue(), "image/jpeg")
+
+
+def _shrunk(picture: Picture, side: int) -> Image.Image:
+    return Image.fromarray(picture.resized(working_size(picture.size, side, 1))).convert("RGB")
+
+
+def photo(
+    picture: Picture, side: int, boxes: np.ndarray, evidence: tuple[np.ndarray, np.ndarray] | None = None
+) -> Photo:
+    """`evidence` is regions and their scores, to show as a glow."""
+    image = _shrunk(picture, side)
+    if evidence:
+        heat = heat_maps(evidence[0], evidence[1][:, None], picture.size, _CANVAS).reshape(_CANVAS, _CANVAS)
+        image = _heated(image, heat / max(heat.max(), 1e-9))
+    corners = 100 * boxes.reshape(-1, 4) / np.tile(picture.size, 2)
+    return Photo(
+        _jpeg(image), image.size, np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(1).tolist()
+    )
+
+
+def _heated(image: Image.Image, heat: np.ndarray) -> Image.Image:
+    """The evidence keeps its light and takes on a warm glow; the rest goes dim."""
+    smooth = Image.fromarray((255 * heat).astype(np.uint8)).filter(ImageFilter.GaussianBlur(1))
+    level = np.asarray(smooth.resize(image.size, Image.Resampling.BICUBIC), np.float32)[..., None]
+    level = np.minimum(1, 1.3 * level / max(level.max(), 1))
+    pixels = np.asarray(image, np.float32)
+    dim, lit = 0.5 * pixels + (4, 8, 26), 0.72 * pixels + (92, 52, 0)
+    return Image.fromarray(np.clip(dim + level * (lit - dim), 0, 255).astype(np.uint8))
+
+
+def cut_out(picture: Picture, box: np.ndarray, side: int) -> Image.Image:
+    """The box at about `side` pixels, in its own shape."""
+    image = _shrunk(picture, min(2000, 1 + int(side * max(picture.size) / max(box[2:] - box[:2]))))
+    return image.crop(tuple(rescale(box[None], picture.size, image.size)[0]))
+
+
+def patch(picture: Picture, box: np.ndarray, side: int) -> Photo:
+    image = cut_out(picture, box, side)
+    return Photo(_jpeg(image), image.size, [])
+
+
+def strip(patches: Sequence[Image.Image], side: int, places: int) -> str:
+    """Patches side by side in one picture, which is much smaller than one picture each."""
+    row = Image.new("RGB", (places * (side + 2) - 2, side), "white")
+    for i, each in enumerate(patches):
+        row.paste(each.resize((side, side), Image.Resampling.BICUBIC), (i * (side + 2), 0))
+    return _jpeg(row)

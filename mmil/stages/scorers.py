@@ -1,0 +1,118 @@
+"""Each kind of model as a function from a bag's rows to its scores, and to its evidence and boxes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mmil.regions.boxes import iou, rescale
+from mmil.scoring.decisions import decide, probabilities
+from mmil.stages.encode import encoder
+from mmil.stages.instances import Instances, instances_of, pooled_boxes, token_grids
+from mmil.stages.network_inputs import network_inputs, without_mil
+from mmil.stages.train_network import evidence_of
+from mmil.stages.train_svm import bag_vector
+from mmil.stores.contents import Arrays, Header, Item
+
+Scorer = Callable[[Item], Arrays]
+
+
+def decided(scores: np.ndarray, learnt: Arrays) -> np.ndarray:
+    return decide(scores, learnt.get("decision/thresholds"), bool(learnt["decision/at_most_one"]))
+
+
+def svm_scorer(model: Header, classes: int, locate: bool) -> Scorer:
+    from mmil.svm.classifier import Classifier
+
+    classifier, encode = Classifier.from_arrays(model.learnt), encoder(model) if "encode" in model.recipe else None
+
+    def score(item: Item) -> Arrays:
+        if encode is None or "bags/encoding" in item.rows:
+            return {"bags/scores": classifier.scores(bag_vector(item, model.recipe))}
+        instances = instances_of(item, model.recipe, windows=True)
+        encoding, responses = encode(item.bag, instances)
+        rows = {"bags/scores": classifier.scores(encoding)}
+        if locate:
+            codes = responses.reshape(len(responses), classes, -1)
+            rows |= _located(item, instances, codes[:, :, 1:].max(axis=2) - codes[:, :, 0], model)
+        return rows
+
+    return score
+
+
+def misvm_scorer(model: Header, classes: int, locate: bool) -> Scorer:
+    from mmil.codebooks.codebook import Codebook
+
+    codebook = Codebook.from_arrays(model.learnt)
+
+    def score(item: Item) -> Arrays:
+        instances = instances_of(item, model.recipe)
+        evidence = codebook.responses(instances.features)
+        return {"bags/scores": evidence.max(axis=0)[None]} | (
+            _located(item, instances, evidence, model) if locate else {}
+        )
+
+    return score
+
+
+def network_scorer(model: Header, classes: int, locate: bool) -> Scorer:
+    from mmil.networks.network import Network
+    from mmil.regions.extent import Extent
+
+    settings = model.recipe["train-classifier"]
+    network = Network.from_arrays(settings, model.learnt)
+    extent = Extent.from_arrays(model.learnt) if "extent/mean" in model.learnt else None
+
+    def evidence(features: np.ndarray) -> np.ndarray:
+        return evidence_of(network.instance_scores("regions", features), settings["exclusive"])
+
+    def score(item: Item) -> Arrays:
+        inputs = network_inputs(item, model.recipe)
+        logits = network.logits(without_mil(inputs) if network.pooling == "none" else inputs)
+        rows = {"bags/scores": probabilities(logits, settings["exclusive"])}
+        if not locate:
+            return rows
+
+        def whole_objects(image: int) -> np.ndarray:
+            assert extent
+            grid, found = token_grids(item)[image], decided(rows["bags/scores"], model.learnt)[0]
+            boxes = rescale(extent.boxes(grid, evidence(grid), found), (1, 1), item.bag.images[image].size)
+            proposals = pooled_boxes(item, model.recipe, windows=False)
+            return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if proposals else boxes
+
+        instances = instances_of(item, model.recipe)
+        return rows | _located(item, instances, evidence(instances.features), model, whole_objects if extent else None)
+
+    return score
+
+
+SCORERS = {"svm": svm_scorer, "misvm": misvm_scorer, "network": network_scorer}
+
+
+def _located(
+    item: Item,
+    instances: Instances,
+    evidence: np.ndarray,
+    model: Header,
+    draw: Callable[[int], np.ndarray] | None = None,
+) -> Arrays:
+    """Each instance's evidence and place, and each class's box in the image of its best instance.
+
+    That instance tends to be a part. So the box is drawn by `draw` or, from a grid, around the evidence.
+    """
+    from mmil.regions.heat import box_of_best_piece, heat_maps
+
+    rows, best = {"instances/scores": evidence}, evidence.argmax(axis=0)[None]
+    for name, values in (("boxes", instances.boxes), ("image", instances.image)):
+        if values is not None:
+            rows |= {f"instances/{name}": values, f"bags/{name}": values[best]}
+
+    def around_evidence(image: int) -> np.ndarray:
+        here, size = instances.image == image, item.bag.images[image].size
+        maps = heat_maps(rows["instances/boxes"][here], evidence[here], size)
+        return rescale(np.array([box_of_best_piece(each, 10 * each) for each in maps.T]), (1, 1), size)
+
+    if item.bag.images and (draw or model.recipe.get("propose", {}).get("method", "grid") == "grid"):
+        for image in np.unique(rows["bags/image"]):
+            shown = rows["bags/image"][0] == image
+            rows["bags/boxes"][0, shown] = (draw or around_evidence)(image)[shown]
+    return rows
