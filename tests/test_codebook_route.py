@@ -141,3 +141,12 @@ def test_run_redoes_only_what_changed(chain, tmp_path):
     assert stamps(clusters=1) == first
     assert {name for name, _ in stamps(clusters=1, cost=2).items() - first.items()} == {"model"}
     assert {name for name, _ in stamps(clusters=2).items() - first.items()} == {"codebook", "encodings", "model"}
+
+
+def test_boxes_follow_their_class_when_the_model_has_fewer_than_the_codebook(chain):
+    fewer = mmil.train_classifier(chain / "encodings.h5", "m.h5", negative_label="bars")
+    tables = []
+    for model in (fewer, chain / "model.h5"):
+        mmil.predict(chain / "features.h5", "p.csv", model=model, boxes="b.csv")
+        tables.append([row | {"score": ""} for row in read_csv("b.csv") if row["class"] != "bars"])
+    assert tables[0] == tables[1]

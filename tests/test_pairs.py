@@ -118,3 +118,11 @@ def test_keywords_are_scored_against_a_users_tags(verbal):
     assert mmil.evaluate(keywords, tags=tags)["word_accuracy"] == 1 / 4
     synonyms = write_csv("s.csv", ("tag", "word"), ("plant", "leaf, flower"))
     assert mmil.evaluate(keywords, tags=tags, synonyms=synonyms)["word_accuracy"] == 3 / 4
+
+
+def test_a_joint_model_on_features_that_are_not_the_indexs(regional, verbal):
+    features = mmil.extract(regional / "data", "f.h5", features="lab")
+    keywords = mmil.crawl_keywords(features, "k.h5", source=verbal / "index.h5", word_vectors=verbal / "v.txt")
+    model = mmil.train_classifier([features, keywords], "m.h5")
+    stored = read_csv(mmil.predict([features, keywords], "p.csv", model=model))
+    assert read_csv(mmil.predict(regional / "data", "p.csv", model=model, source=verbal / "index.h5")) == stored

@@ -46,7 +46,9 @@ def workbook(rows, more=""):
         archive.writestr(
             "xl/workbook.xml", f'<workbook {main}><sheets><sheet name="a" sheetId="1" r:id="r"/></sheets></workbook>'
         )
-        archive.writestr("xl/worksheets/sheet1.xml", f"<worksheet {main}><sheetData>{sheet}</sheetData>{more}</worksheet>")
+        archive.writestr(
+            "xl/worksheets/sheet1.xml", f"<worksheet {main}><sheetData>{sheet}</sheetData>{more}</worksheet>"
+        )
     return file.getvalue()
 
 
@@ -129,6 +131,14 @@ def test_form(kind, form):
 def test_ways_to_write_labels(cells, classes):
     Path("t.csv").write_bytes(delimited([["path", "label"], *enumerate(cells)]))
     assert read_data(Path("t.csv")).classes == classes
+
+
+def test_a_comma_is_decimal_where_the_table_shows_it():
+    Path("t.csv").write_text("1;a;1,234;0,5\n")
+    assert list(mmil.dump(mmil.import_("t.csv", "f.h5")))[1][-2:] == (np.float32(1.234), 0.5)
+    Path("t.csv").write_text("1;a;1.234;0,5\n")
+    with pytest.raises(mmil.InputError, match="two readings"):
+        mmil.import_("t.csv", "f.h5")
 
 
 def test_a_merged_label_counts_for_each_of_its_rows():

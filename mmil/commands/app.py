@@ -83,6 +83,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def run_command_line() -> NoReturn:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so finished work is kept

@@ -46,6 +46,7 @@ def _evaluation(result: dict[str, Any]) -> Iterator[str]:
     yield from ("; ".join(notes), "")
     if recall := result.get("recall_by_boxes"):
         lines = [(n, *(percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
+        lines.append(("95% interval", *(" to ".join(map(percent, ends)) for ends in result["intervals"].values())))
         yield from _table([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *lines], 0)
         return
     intervals = {name: " to ".join(map(percent, ends)) for name, ends in result["intervals"].items()}

@@ -78,6 +78,11 @@ class Catalog:
             raise InputError(f"{source}: every label is {name}; add bags of at least one class")
         return replace(self, classes=classes, labels=np.delete(self.labels, column, axis=1), negative_label=name)
 
+    def require_labels(self, source: object) -> None:
+        if not self.labelled.any():
+            advice = "put the images in class folders, or name a table's label column with --columns"
+            raise InputError(f"{source}: no bag has a label; {advice}")
+
     def same_as(self, other: Self) -> bool:
         return all(
             np.array_equal(self.labels, value) if name == "labels" else getattr(self, name) == value

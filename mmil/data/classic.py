@@ -30,6 +30,8 @@ def read_classic(path: Path) -> dict[str, ListedBag]:
         for bag, row, values in readers.get(path.suffix.lower(), _table)(path):
             if not bag:
                 raise InputError(f"{row.where}: the bag's id is blank")
+            if bag.lower() in ("total", "sum"):
+                raise InputError(f"{row.where}: looks like a row of totals; delete it")
             rows[bag].append(row)
             features[bag].append(np.fromiter(values, float))
         return {bag: ListedBag(rows[bag], np.array(features[bag])) for bag in rows}

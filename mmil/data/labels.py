@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,19 +22,15 @@ def label_sets(bags: Iterable[list[Row]]) -> list[set[str]]:
     pieces = [piece.strip() for name in names for piece in name.split(",")]
     if len(pieces) > len(set(pieces)):  # where no piece recurs, a comma is part of a name, as in "tench, Tinca tinca"
         parsed = {cell: [piece.strip() for name in each for piece in name.split(",")] for cell, each in parsed.items()}
-    if not all(parsed.values()) and all(re.fullmatch(r"-?\d+[.,]0", name) for name in names):
-        parsed = {
-            cell: [cell[:-2]] if each else [] for cell, each in parsed.items()
-        }  # pandas, for want of a blank integer
+    if all(re.fullmatch(r"-?\d+[.,]0+(e\+00)?", name) for name in names):  # whole numbers, from pandas or NumPy
+        parsed = {cell: [re.split("[.,]", name)[0] for name in _listed(cell)] for cell in parsed}
     spellings: dict[str, dict[str, str]] = defaultdict(dict)
     for cell, each in parsed.items():
         for name in each:
-            spellings[name.casefold()].setdefault(name, where[cell])
+            spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].setdefault(name, where[cell])
     for same in spellings.values():
         if len(same) > 1 and len(next(iter(same))) > 1:
-            raise InputError(
-                f"{[*same.values()][1]}: the labels {' and '.join(same)} differ only in case; use one spelling"
-            )
+            raise InputError(f"{[*same.values()][1]}: the labels {' and '.join(same)} look like one; use one spelling")
     return [{name for row in rows for name in parsed[row.cells.get("label", "")] if name} for rows in bags]
 
 

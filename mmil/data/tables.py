@@ -20,6 +20,7 @@ ROLES = ("path", "label", "caption", "split", "group", "bag", "name", "image", "
 _TITLE_ROWS = 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _named: ContextVar[Mapping[str, str] | None] = ContextVar("named", default=None)
 
 Columns = Mapping[str, Sequence[str]]  # each column's role, and the headers that it may have, best first
@@ -29,6 +30,7 @@ Lines = Iterator[tuple[int, list[str]]]
 class Row(NamedTuple):
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by role; a column that the table lacks is missing
+    decimal_commas: bool = False  # whether some number in the table can only be read so
 
 
 @contextmanager
@@ -85,9 +87,14 @@ def read_table(
             )
         repeats_header = all(_plain(cells[place]) == header[place] for place in places.values())
         if any(cells[place] for place in places.values()) and not repeats_header:
-            rows.append(Row(f"{path}, line {line}", {role: _unescape(cells[place]) for role, place in places.items()}))
+            rows.append(
+                Row(f"{path}, line {line}", {role: _text(role, cells[place]) for role, place in places.items()})
+            )
     if not rows:
         raise InputError(f"{path}: the table has no rows")
+    commas = (cell for row in rows for cell in row.cells.values() if "," in cell)
+    if any(re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell) and not _THOUSANDS.fullmatch(cell) for cell in commas):
+        return [row._replace(decimal_commas=True) for row in rows]
     return rows
 
 
@@ -110,7 +117,7 @@ def _find_header(path: Path, required: Columns, columns: Columns, headless: Sequ
     width, row, reading = widest
     if headless and width > len(headless):
         return [*headless, *(f"#{i}" for i in range(len(headless), width))], islice(readings[reading](), -row, None)
-    wanted = " and ".join(" or ".join([*filter(None, columns[role])][:3]) for role in required)
+    wanted = " and ".join(" or ".join([*dict.fromkeys(filter(None, columns[role]))][:3]) for role in required)
     raise InputError(f"{path}: no header line with the columns {wanted}; add one, or name yours with --columns")
 
 
@@ -166,8 +173,10 @@ def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
 def number(row: Row, role: str, finite: bool = True) -> float:
     """A cell as a number. A decimal comma is taken, unless it might part thousands."""
     cell = row.cells.get(role, "")
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"{row.where}: {role} is {cell}, which has two readings; write it with a point or no comma")
+    if _THOUSANDS.fullmatch(cell) and ("," in cell) != row.decimal_commas:
+        raise InputError(
+            f"{row.where}: {role} is {cell}, which has two readings; write it with no mark between thousands"
+        )
     with suppress(ValueError):
         if math.isfinite(value := float(cell.replace(",", ".") or "nan")) or not finite:
             return value
@@ -188,5 +197,7 @@ def _escape(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def _unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+def _text(role: str, cell: str) -> str:
+    """A cell without the apostrophe of `_escape`, and in one Unicode form unless it must match a file's name."""
+    cell = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell if role == "path" else unicodedata.normalize("NFC", cell)

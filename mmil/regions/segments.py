@@ -1,7 +1,7 @@
 """Object proposals from grouping a backbone's tokens.
 
-Several clusterings of the grid each give a tree of groups. A small network ranks every group's box by cues that
-do not depend on the backbone: its shape, how alike its tokens are, and how unlike its surroundings.
+Several clusterings of the grid each give a tree of groups. Two small networks adjust and rank every group's box,
+by cues that do not depend on the backbone: its shape, how alike its tokens are, and how unlike its surroundings.
 """
 
 from functools import cache
@@ -16,7 +16,7 @@ from mmil.regions.settings import SEGMENT_WEIGHTS
 from mmil.regions.suppression import suppress
 
 _TREES = ((False, 1.0), (False, 0.5), (False, 0.15), (True, 0.6), (True, 0.2))  # tokens diffused first, and exponent
-_OVERLAP = 0.65
+_OVERLAP = 0.7
 
 
 def propose(tokens: np.ndarray, limit: int) -> np.ndarray:
@@ -24,9 +24,8 @@ def propose(tokens: np.ndarray, limit: int) -> np.ndarray:
     if len(tokens) < 4:
         return np.array([[0, 0, 1, 1]])
     boxes, cues = candidates(tokens)
-    first, bias, second = _ranking()
-    scores = np.maximum(0, cues @ first + bias) @ second
-    return suppress(boxes[np.argsort(-scores, kind="stable")], _OVERLAP, limit)
+    order = np.argsort(-_apply("rank", cues)[:, 0], kind="stable")
+    return suppress(nudged(boxes, _apply("move", cues))[order], _OVERLAP, limit)
 
 
 def candidates(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +60,17 @@ def _groups(tree: Tree, grid: np.ndarray, kind: tuple[bool, float]) -> tuple[np.
     return boxes, np.column_stack(cues)
 
 
+def nudged(boxes: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Move each side by a share of the box's size. Half the predicted move does best: a whole one spoils good boxes."""
+    return np.clip(boxes + moves / 2 * np.tile(boxes[:, 2:] - boxes[:, :2], 2), 0, 1)
+
+
+def _apply(network: str, cues: np.ndarray) -> np.ndarray:
+    first, first_bias, second, second_bias = (_learnt()[f"{network}{i}"] for i in range(4))
+    return np.maximum(0, cues @ first + first_bias) @ second + second_bias
+
+
 @cache
-def _ranking() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _learnt() -> dict[str, np.ndarray]:
     with np.load(SEGMENT_WEIGHTS) as file:
-        return file["first"], file["bias"], file["second"]
+        return dict(file)

@@ -10,6 +10,7 @@ from mmil.data.tags import Truth, read_truth
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
+from mmil.scoring.classification import interval
 from mmil.scoring.localisation import first_matches, recall_figures
 from mmil.scoring.outcome import Outcome, merged
 from mmil.scoring.words import Pair, word_figures
@@ -162,9 +163,14 @@ def _recall(store: Store, split: Path | None) -> dict[str, Any]:
     indices, counts = bags_to_score(store, has_truth, History(), split, include_seen=False)
     ranks, most = [], 0
     for bag, rows, _ in map(store.read, indices):
-        ranks += first_matches(bag, rows["instances/boxes"], rows["instances/image"], _OVERLAPS)
+        ranks.append(np.array(first_matches(bag, rows["instances/boxes"], rows["instances/image"], _OVERLAPS)))
         most = max(most, int(np.bincount(rows["instances/image"]).max()))
-    return counts | {"objects": len(ranks), "recall_by_boxes": recall_figures(np.array(ranks), _OVERLAPS, most)}
+    intervals = {}
+    for i, overlap in enumerate(_OVERLAPS):  # of the recall of all boxes
+        found = np.array([(np.isfinite(each[:, i]).sum(), len(each)) for each in ranks])
+        intervals[str(overlap)] = interval(lambda rows: rows[:, 0].sum() / rows[:, 1].sum(), found)
+    recall = recall_figures(np.concatenate(ranks), _OVERLAPS, most)
+    return counts | {"objects": sum(map(len, ranks)), "recall_by_boxes": recall, "intervals": intervals}
 
 
 def _words(store: Store, truth: Truth, split: Path | None, include_seen: bool) -> dict[str, Any]:

@@ -11,15 +11,14 @@ import numpy as np
 
 from mmil.data.catalog import digest_of
 from mmil.errors import InputError
-from mmil.features.backbones.extractor import Hardware
+from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.keywords.vectors import WordVectors
 from mmil.keywords.voting import Match, Passage, vote
 from mmil.stages.belonging import identity, require_same_settings
 from mmil.stages.corpus_index import CorpusSearch, build_index
-from mmil.stages.extract import extracted
 from mmil.stages.propose import proposed
-from mmil.stages.sources import Derived
-from mmil.stores.contents import Arrays, Header, Item, Source
+from mmil.stages.sources import Derived, unchanged_picture
+from mmil.stores.contents import Arrays, Header, Item, Source, stacked
 from mmil.stores.reading import Store, is_hdf5
 
 
@@ -51,7 +50,7 @@ def crawled(
     jobs: int | None,
 ) -> Iterator[Source]:
     """The keywords of `images`. A bag keeps its other rows, and gains the table `keywords`."""
-    with _text_source(images, settings, where, hardware, jobs) as (queries, texts, fingerprint):
+    with _text_source(images, settings, where, hardware, jobs) as (texts, fingerprint):
         vectors = WordVectors(settings["vectors"])
 
         def compute(item: Item) -> Arrays:
@@ -65,18 +64,18 @@ def crawled(
                 "bags/foreign_texts": np.array([foreign], np.int32),
             }
 
-        yield Derived(queries, Header("keywords", {"crawl-keywords": settings | {"texts": fingerprint}}), compute)
+        read = proposed(images, {"method": "whole"}, hardware) if images.header.kind == "images" else images
+        yield Derived(read, Header("keywords", {"crawl-keywords": settings | {"texts": fingerprint}}), compute)
 
 
 @contextmanager
 def _text_source(
     images: Source, settings: dict[str, Any], where: Where, hardware: Hardware, jobs: int | None
-) -> Iterator[tuple[Source, TextSource, str]]:
-    """The bags with the rows that the source needs, the source, and a fingerprint of its text."""
+) -> Iterator[tuple[TextSource, str]]:
+    """The source, and a fingerprint of its text."""
     if where.source is None:
         captions = [(bag.name, [(image.path, image.captions) for image in bag.images]) for bag in images.catalog.bags]
-        read = proposed(images, {"method": "whole"}, hardware) if images.header.kind == "images" else images
-        yield read, OwnCaptions(), digest_of(json.dumps(captions).encode())
+        yield OwnCaptions(), digest_of(json.dumps(captions).encode())
         return
     path, search = Path(where.source), settings["search"]
     if search is None:
@@ -85,9 +84,22 @@ def _text_source(
         path = build_index(path, where.index, search, hardware, jobs)
     with Store(path, "corpus") as index:
         require_same_settings("extract", search, index.recipe["extract"], images.path, path)
-        queries = None
-        if identity(images.header.recipe.get("extract", {})) != identity(search):
-            images = extracted(images, {"extract": search}, hardware, {})
-        elif isinstance(images, Store):
-            queries = images.array("images/vector")
-        yield images, CorpusSearch(index, settings["neighbours"], queries, jobs), index.catalog.fingerprint()
+        described = identity(images.header.recipe.get("extract", {})) == identity(search)
+        queries = images.array("images/vector") if described and isinstance(images, Store) else None
+        texts: TextSource = CorpusSearch(index, settings["neighbours"], queries, jobs)
+        if not described:
+            texts = _DescribedFirst(texts, BackboneExtractor(search, hardware, {}), Path(images.catalog.root))
+        yield texts, index.catalog.fingerprint()
+
+
+@dataclass
+class _DescribedFirst:
+    """Search for bags whose features, if they have any, are not the index's: the image files are described anew."""
+
+    search: TextSource
+    extractor: BackboneExtractor
+    root: Path
+
+    def matches(self, item: Item) -> list[Match]:
+        pictures = [unchanged_picture(self.root / image.path, image.digest) for image in item.bag.images]
+        return self.search.matches(item._replace(rows=stacked([self.extractor(picture, None) for picture in pictures])))

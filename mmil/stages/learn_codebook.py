@@ -76,6 +76,7 @@ def learn_codebook(
             log.info(f"{out}: up to date")
             return out
         header.learnt |= _learn(instances, labels, settings, jobs)
+        header.learnt["codes/classes"] = np.array(training.catalog.classes, object)
         output.write_store(header, training.classes_only)
     log.info(f"{out}: {count(len(header.learnt['codes/weights']), 'code')} from {count(len(labels), 'bag')}")
     return out

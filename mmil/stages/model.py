@@ -88,7 +88,7 @@ class Model:
 
     def scored(self, source: Source, locate: bool) -> Source:
         """Bags gain `bags/scores` (1, C), and with `locate` each class's box and each instance's evidence."""
-        score = SCORERS[self.settings["model"]](self.header, len(self.classes), locate)
+        score = SCORERS[self.settings["model"]](self.header, self.classes, locate)
 
         def compute(item: Item) -> Arrays:
             return {name: rows for name, rows in item.rows.items() if name.startswith("keywords/")} | score(item)

@@ -20,7 +20,7 @@ def decided(scores: np.ndarray, learnt: Arrays) -> np.ndarray:
     return decide(scores, learnt.get("decision/thresholds"), bool(learnt["decision/at_most_one"]))
 
 
-def svm_scorer(model: Header, classes: int, locate: bool) -> Scorer:
+def svm_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
     from mmil.svm.classifier import Classifier
 
     classifier, encode = Classifier.from_arrays(model.learnt), encoder(model) if "encode" in model.recipe else None
@@ -32,14 +32,18 @@ def svm_scorer(model: Header, classes: int, locate: bool) -> Scorer:
         encoding, responses = encode(item.bag, instances)
         rows = {"bags/scores": classifier.scores(encoding)}
         if locate:
-            codes = responses.reshape(len(responses), classes, -1)
-            rows |= _located(item, instances, codes[:, :, 1:].max(axis=2) - codes[:, :, 0], model)
+            codes = responses.reshape(len(responses), len(model.learnt["codes/classes"]), -1)
+            margins = dict(
+                zip(model.learnt["codes/classes"], (codes[:, :, 1:].max(axis=2) - codes[:, :, 0]).T, strict=True)
+            )
+            evidence = np.column_stack([margins.get(name, np.zeros(len(codes), np.float32)) for name in classes])
+            rows |= _located(item, instances, evidence, model)
         return rows
 
     return score
 
 
-def misvm_scorer(model: Header, classes: int, locate: bool) -> Scorer:
+def misvm_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
     from mmil.codebooks.codebook import Codebook
 
     codebook = Codebook.from_arrays(model.learnt)
@@ -54,7 +58,7 @@ def misvm_scorer(model: Header, classes: int, locate: bool) -> Scorer:
     return score
 
 
-def network_scorer(model: Header, classes: int, locate: bool) -> Scorer:
+def network_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
     from mmil.networks.network import Network
     from mmil.regions.extent import Extent
 

@@ -65,8 +65,7 @@ class Training:
 
 
 def training_bags(source: Stored, split: Path | None) -> Training:
-    if not source.catalog.labelled.any():
-        raise InputError(f"{source.path}: no bag has a label; put the images in class folders or add a label column")
+    source.catalog.require_labels(source.path)
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
     return record_training(source, indices, _teachable(source.catalog.take(indices), source.path), parts)
 

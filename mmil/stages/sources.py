@@ -74,7 +74,10 @@ class Derived:
 
     def read(self, index: int) -> Item:
         item = self._source.read(index)
-        return item._replace(rows=self._compute(item)) if item.rows else item
+        try:
+            return item._replace(rows=self._compute(item)) if item.rows else item
+        except UnreadableError as error:
+            return Item(item.bag, {}, (*item.skipped, Skipped(item.bag.name, str(error), item.bag.name)))
 
 
 class FromPictures:

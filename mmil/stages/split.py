@@ -63,8 +63,7 @@ def draw_split(
     if test_per_class and not per_class:
         raise InputError("--test-per-class needs --per-class")
     labelled, unit = catalog.labelled, splits.units(catalog)
-    if not labelled.any():
-        raise InputError(f"{store}: no bag has a label; put the images in class folders or add a label column")
+    catalog.require_labels(store)
     if per_class is None:
         test = splits.hold_out(catalog.labels, unit, test_fraction or TEST_FRACTION, rng) & labelled
         train = labelled & ~test

@@ -18,10 +18,10 @@ _MOST_CODES = 700
 
 def codes_section(codebook: Store, features: Store | None, materials: Materials) -> dict[str, Any]:
     """`codebook` is any store that holds one."""
-    learnt, classes = codebook.header.learnt, codebook.catalog.classes
+    learnt, classes = codebook.header.learnt, codebook.array("codes/classes").tolist()
     section = {"name": codebook.path.name, "classes": {}}
     section["objective"] = materials.plot(f"{codebook.path.stem} objective", plots.objective(learnt["codes/objective"]))
-    if features is None or "instances/image" not in features.shapes() or len(classes) != len(learnt["codes/objective"]):
+    if features is None or "instances/image" not in features.shapes():
         return section
     codes, each = Codebook.from_arrays(learnt), len(learnt["codes/weights"]) // len(classes)
     shown = [c for c, name in enumerate(classes) if name in features.catalog.classes][
