@@ -2,11 +2,15 @@
 
 import logging
 import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import arrays, assert_same_arrays, class_folders, picture, rows_by_bag, stamp, write_csv
+from helpers import arrays, assert_same_arrays, class_folders, cli, picture, rows_by_bag, stamp, write_csv
 from PIL import Image
 
 import mmil
@@ -148,3 +152,28 @@ def test_a_disk_too_small_stops_the_run_early(data, monkeypatch):
     with pytest.raises(OSError, match=r"needs about 0\.6 MB, but the disk has 0\.1 MB free"):
         extract(data)
     assert [path.name for path in Path().iterdir()] == ["data"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_the_command_quietly_and_keeps_its_work(data, number):
+    code = f"""
+import os, sys
+from mmil.__main__ import main
+from mmil.stores.writing import Writer
+append = Writer.append
+Writer.append = lambda *arguments: (os.kill(os.getpid(), {int(number)}), append(*arguments))
+main()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code, "extract", data, "--features", "paper", "-o", "f.h5"], capture_output=True
+    )
+    assert (done.returncode, done.stderr.strip(), Path("f.h5").exists()) == (128 + number, b"", False)
+    assert "1 bag reused" in cli("extract", data, "--features", "paper", "-o", "f.h5").stderr
+    assert_same_arrays("f.h5", extract(data, "fresh.h5"))
+
+
+def test_two_runs_at_one_output_take_turns(data, computed):
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(extract, [data, data]))
+    assert len(computed) == 9
+    assert_same_arrays("f.h5", extract(data, "fresh.h5"))

@@ -68,14 +68,14 @@ def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | No
         return task()
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T], jobs: int | None) -> Iterator[R]:
-    """`map` on threads, never more than a few items ahead of the reader."""
+def in_order(function: Callable[[T], R], items: Iterable[T], jobs: int | None, ahead: int = 4) -> Iterator[R]:
+    """`map` on threads, never more than `ahead` items for each thread ahead of the reader."""
     jobs = jobs or available_cores()
     with workers(jobs) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 4 * jobs:
+            if len(pending) > ahead * jobs:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

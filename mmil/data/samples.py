@@ -16,10 +16,10 @@ THINGS = {
     "astronaut": ("astronaut.png", (130, 20, 320, 210)),
     "cat": ("chelsea.png", (100, 20, 380, 300)),
     "coffee": ("coffee.png", (130, 10, 450, 330)),
-    "motorcycle": ("motorcycle_left.png", (340, 110, 700, 470)),
     "photographer": ("camera.png", (140, 50, 340, 250)),
+    "rocket": ("rocket.jpg", (242, 110, 402, 270)),
 }
-BACKGROUNDS = ("brick.png", "grass.png", "gravel.png", "ihc.png", "moon.png", "rocket.jpg", "hubble_deep_field.jpg")
+BACKGROUNDS = ("brick.png", "grass.png", "gravel.png", "ihc.png", "moon.png", "hubble_deep_field.jpg")
 
 
 def sample_pictures(per_class: int, seed: int) -> Iterator[tuple[str, Image.Image]]:

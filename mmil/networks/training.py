@@ -118,7 +118,7 @@ def train(
     with workers(jobs) as pool:
         for epoch in progress(range(schedule.epochs), schedule.epochs, "training", "epochs"):
             held_error = 0.0
-            for batch in np.array_split(rng.permutation(len(bags.fold)), batches):
+            for batch in progress(np.array_split(rng.permutation(len(bags.fold)), batches), batches, "epoch", "steps"):
                 pieces = _pieces(batch, bags.values)
                 optimiser.zero_grad()
                 for gradients, part in (pool.map if len(pieces) > 1 else map)(

@@ -40,3 +40,8 @@ def cross_validated_merit(scores: np.ndarray, labels: np.ndarray) -> float:
         right = scores.argmax(axis=1) == labels.argmax(axis=1)
         return float(np.mean([right[truth > 0].mean() for truth in labels.T if (truth > 0).any()]))
     return float(np.nanmean([average_precision(*pair)[1] for pair in zip(scores.T, labels.T, strict=True)]))
+
+
+def evidence_of(scores: np.ndarray, exclusive: bool) -> np.ndarray:
+    """Instance scores (n, C) as evidence for each class. Under a softmax only their differences mean anything."""
+    return scores - scores.mean(axis=1, keepdims=True) if exclusive else scores

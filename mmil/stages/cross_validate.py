@@ -18,13 +18,13 @@ from mmil.messages import count, progress, quietly
 from mmil.scoring.names import FIGURES
 from mmil.scoring.outcome import Outcome
 from mmil.stages.chain import FITTED, Route, choose_route, fit_chain
-from mmil.stages.evaluate import outcome_of, scored_test_bags
 from mmil.stages.joining import open_stores
 from mmil.stages.keyword_sources import Where
 from mmil.stages.learn_codebook import Method
 from mmil.stages.model import Model
 from mmil.stages.parameters import Help, Seed, passes_options_to, stage, whole_numbers
 from mmil.stages.split import PerClass, TestPerClass, draw_split, write_split
+from mmil.stages.testing import outcome_of, scored_test_bags
 from mmil.stores.contents import Arrays, Header
 from mmil.stores.outputs import claim
 

@@ -1,6 +1,5 @@
 """`mmil evaluate`"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,18 +8,15 @@ import numpy as np
 from mmil.data.tags import Truth, read_truth
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
-from mmil.messages import count, log
 from mmil.scoring.classification import interval
 from mmil.scoring.localisation import first_matches, recall_figures
-from mmil.scoring.outcome import Outcome, merged
+from mmil.scoring.outcome import merged
 from mmil.scoring.words import Pair, word_figures
 from mmil.stages.keyword_sources import Where
 from mmil.stages.model import Model
 from mmil.stages.parameters import Columns, Device, Help, Index, Jobs, KeywordSource, Precision, Split, stage
-from mmil.stages.per_bag import each_bag, require_some
-from mmil.stages.selection import parts_of
-from mmil.stages.words import ranked_words
-from mmil.stores.contents import Arrays, History, Item, Source, stacked
+from mmil.stages.testing import bags_to_score, outcome_of, scored_test_bags
+from mmil.stores.contents import History
 from mmil.stores.reading import Store
 
 _OVERLAPS = (0.5, 0.7)
@@ -63,95 +59,6 @@ def evaluate(
         tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
         figures = merged(figures, word_figures(read_truth(opened.catalog, tags, synonyms), tops))
     return figures
-
-
-def scored_test_bags(
-    model: Model,
-    stores: list[Path],
-    split: Path | None,
-    include_seen: bool,
-    where: Where,
-    hardware: Hardware,
-    jobs: int | None,
-) -> tuple[dict[int, Item], dict[str, Any], Source]:
-    """The test bags with their scores, and their boxes where there are true ones; the counts; and their source."""
-    with model.opened(stores, where, hardware, jobs) as source:
-        indices, counts = bags_to_score(source, source.catalog.labelled, model.header.history, split, include_seen)
-        items, skipped = scored_bags(model, source, indices, jobs)
-    return items, counts | {"bags": len(items), "skipped": skipped}, source
-
-
-def scored_bags(model: Model, source: Source, indices: list[int], jobs: int | None) -> tuple[dict[int, Item], int]:
-    """Those that could be read, by index, and the number of skipped files."""
-    has_truth = any(image.objects for index in indices for image in source.catalog.bags[index].images)
-    scored = model.scored(source, locate=has_truth and model.can_locate(source.header.kind))
-    items = {
-        index: item._replace(rows=_of_the_bag(item, model))
-        for index, item in each_bag(scored, indices, jobs, "scoring")
-    }
-    skipped = [*source.catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
-    items = {index: item for index, item in items.items() if item.rows}
-    require_some(source, len(items), skipped)
-    return items, len(skipped)
-
-
-def _of_the_bag(item: Item, model: Model) -> Arrays:
-    """Only what is scored, since the rows of all test bags are held at once."""
-    rows = {name: values for name, values in item.rows.items() if name.startswith("bags/")}
-    if "keywords/word" in item.rows:
-        best = [
-            item.rows["keywords/word"][keyword] for keyword, _, _ in ranked_words(item, model.classes, model.learnt)[:1]
-        ]
-        rows["bags/word"] = np.array(best or [""], object)
-    return rows
-
-
-def outcome_of(model: Model, source: Source, items: dict[int, Item], classes: list[str] | None = None) -> Outcome:
-    """In the order of `classes`; by default the model's, and then any other that the test bags hold."""
-    catalog, known = source.catalog, {*model.classes, model.negative_label}
-    labels = dict(zip(catalog.classes, catalog.labels[list(items)].T, strict=True))
-    if known.isdisjoint(labels):
-        raise InputError(
-            f"{source.path}: has the classes {some(catalog.classes)}, but {model.path} {some(model.classes)}"
-        )
-    if unknown := [name for name, column in labels.items() if name not in known and column.max() > 0]:
-        log.warning(f"{model.path}: does not know {some(unknown)}, so those bags count as mistakes")
-    classes = classes or [*model.classes, *unknown]
-    rows = stacked([item.rows for item in items.values()])
-    said = {name: rows[f"bags/{name}"] for name in ("scores", "boxes", "image") if f"bags/{name}" in rows}
-    said["decided"] = model.decide(said["scores"])
-    order = [model.classes.index(name) if name in model.classes else -1 for name in classes]  # -1: a column of zeros
-    columns = {
-        name: np.concatenate([each, np.zeros_like(each[:, :1])], axis=1)[:, order] for name, each in said.items()
-    }
-    columns["labels"] = np.column_stack([labels.get(name, np.full(len(items), -1, np.int8)) for name in classes])
-    return Outcome([item.bag for item in items.values()], classes, model.negative_label, columns)
-
-
-def bags_to_score(
-    source: Source, scorable: np.ndarray, history: History, split: Path | None, include_seen: bool
-) -> tuple[list[int], dict[str, Any]]:
-    """Which of the `scorable` bags to score, given what a fit saw, and the counts that go with every result."""
-    bags = [source.identify(index) for index in range(len(scorable))]
-    parts = parts_of(replace(source.catalog, bags=bags), source.path, split, history, source.header.history)
-    tests = np.flatnonzero(scorable if parts is None else scorable & (parts == "test")).tolist()
-    if not tests:
-        raise InputError(
-            f"{source.path}: no labelled test bag to score; give a --split that has some, or use `predict`"
-        )
-    unseen = [index for index in tests if not history.saw(bags[index])]
-    if not unseen and not include_seen:
-        raise InputError(
-            f"{source.path}: the model was fitted on all {count(len(tests), 'bag')} to score, or their groups; "
-            "hold some out with `mmil split` and fit again, or pass --include-seen"
-        )
-    chosen, seen = tests if include_seen else unseen, len(tests) - len(unseen)
-    return chosen, {
-        "bags": len(chosen),
-        "seen": seen,
-        "include_seen": include_seen,
-        "skipped": len(source.catalog.skipped),
-    }
 
 
 def _recall(store: Store, split: Path | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The instances that learners see, and samples of them that fit in memory."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from mmil.compute.threads import in_order
 from mmil.features import tokens
 from mmil.features.backbones.settings import has_tokens
-from mmil.stores.contents import Item, Recipe
+from mmil.stores.contents import Arrays, Item, Recipe, stacked
 from mmil.stores.reading import Store
+
+_SAMPLE_BAGS, _SAMPLE_VALUES = 200, 12_000_000
 
 
 class Instances(NamedTuple):
@@ -94,3 +97,16 @@ def within_budget(sizes: np.ndarray, budget: int) -> np.ndarray:
         cap = (low + high + 1) // 2
         low, high = (cap, high) if np.minimum(sizes, cap).sum() <= budget else (low, cap - 1)
     return np.minimum(sizes, low)
+
+
+def thinned_rows(features: Callable[[int], Arrays], count: int, jobs: int | None) -> Arrays:
+    """A float32 sample of each of the arrays that `features` gives, evenly from some of `count` bags."""
+    positions = range(0, count, -(-count // _SAMPLE_BAGS))
+
+    def thinned(position: int) -> Arrays:
+        return {
+            name: rows[:: 1 + rows.size * len(positions) // _SAMPLE_VALUES].astype(np.float32)
+            for name, rows in features(position).items()
+        }
+
+    return stacked(list(in_order(thinned, positions, jobs)))

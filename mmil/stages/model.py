@@ -22,12 +22,8 @@ from mmil.stores.reading import Store
 
 class Model:
     def __init__(self, path: Path, header: Header, catalog: Catalog) -> None:
-        self.path, self.header, self.classes, self.negative_label = (
-            path,
-            header,
-            catalog.classes,
-            catalog.negative_label,
-        )
+        self.path, self.header = path, header
+        self.classes, self.negative_label = catalog.classes, catalog.negative_label
         self.recipe, self.learnt = self.header.recipe, self.header.learnt
         self.settings = self.recipe["train-classifier"]
         self.sees_images = "extract" in self.recipe or "import" in self.recipe

@@ -26,6 +26,7 @@ from mmil.stores.writing import Writer
 PART_SECONDS = 45.0
 _SAMPLE = 16  # bags, spread over the data set, from which the size is estimated
 _LARGE = 200e6
+_AHEAD_BYTES = 32e6  # for each thread
 _NAMED = 5
 
 
@@ -88,9 +89,8 @@ def _already_computed(source: Source, output: Output) -> tuple[dict[str, _Held],
         with suppress(InputError), Store(path) as store:
             if store.recipe == source.header.recipe:
                 causes = {entry.digest: entry.cause for entry in store.catalog.skipped}
-                for i, bag in enumerate(
-                    store.catalog.bags
-                ):  # a copy may have other captions, so a namesake is preferred
+                # A copy may have other captions, so a bag is known by its name too.
+                for i, bag in enumerate(store.catalog.bags):
                     held[bag.digest] = held[bag.digest + bag.name] = _Held(_Place(path, i), bag, causes)
                 old = store.catalog if path == output.path else None
     return held, old
@@ -119,7 +119,8 @@ def _compute(source: Source, held: dict[str, _Held], parts: "_Parts", jobs: int 
     spread = range(0, total, -(-total // _SAMPLE))
     sample = dict(zip(spread, in_order(work, spread, jobs), strict=True))
     parts.plan([values.nbytes for item, _ in sample.values() for values in item.rows.values()], total / len(sample))
-    results = in_order(lambda index: sample.pop(index, None) or work(index), range(total), jobs)
+    ahead = int(min(16, max(2, _AHEAD_BYTES * total / (1 + parts.planned))))  # so that workers go on during a write
+    results = in_order(lambda index: sample.pop(index, None) or work(index), range(total), jobs, ahead)
     indices, bags, places, skipped = [], [], [], list(source.catalog.skipped)
     for index, (item, place) in enumerate(progress(results, total, source.header.kind, "bags")):
         skipped += item.skipped
@@ -136,21 +137,21 @@ class _Parts:
         self._source, self._output = source, output
         self._writer: Writer | None = None
         self._items: dict[int, Item] = {}  # those of the open part, without their rows
-        self._deadline = self._planned = self._written = 0.0
+        self._deadline = self.planned = self._written = 0.0
         self.computed = 0
 
     def plan(self, sample_bytes: list[int], scale: float) -> None:
-        self._planned = sum(sample_bytes) * scale
-        if self._planned > _LARGE:
-            log.info(f"{self._output.path}: writing about {size(self._planned)}")
-        self._output.require_space(self._planned)
+        self.planned = sum(sample_bytes) * scale
+        if self.planned > _LARGE:
+            log.info(f"{self._output.path}: writing about {size(self.planned)}")
+        self._output.require_space(self.planned)
 
     def add(self, index: int, item: Item) -> _Place:
         if self._writer and time.monotonic() > self._deadline:
             first = len(self._items) == self.computed
             self.close()
             if first:  # now the rest needs room, and so does the concatenation
-                self._output.require_space(2 * self._planned - self._written)
+                self._output.require_space(2 * self.planned - self._written)
         with uninterrupted():
             writer = self._writer = self._writer or self._open()
             writer.append(item.rows)

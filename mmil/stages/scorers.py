@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from mmil.regions.boxes import iou, rescale
-from mmil.scoring.decisions import decide, probabilities
+from mmil.scoring.decisions import decide, evidence_of, probabilities
 from mmil.stages.encode import encoder
 from mmil.stages.instances import Instances, instances_of, pooled_boxes, token_grids
 from mmil.stages.network_inputs import network_inputs, without_mil
-from mmil.stages.train_network import evidence_of
 from mmil.stages.train_svm import bag_vector
 from mmil.stores.contents import Arrays, Header, Item
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.messages import progress
 from mmil.stages.selection import Training
 from mmil.stages.training_rows import TrainingRows
 from mmil.stores.contents import Arrays
@@ -30,7 +31,8 @@ def train_misvm(
         scores = np.maximum.reduceat(products(rows, np.arange(len(rows)), partial), offsets[:-1])
         return weights(labels[:, c]), scores[np.arange(len(fold)), fold]
 
-    codes, scores = (np.array(parts) for parts in zip(*in_order(of_class, range(labels.shape[1]), jobs), strict=True))
+    each = progress(in_order(of_class, range(labels.shape[1]), jobs), labels.shape[1], "mi-SVM", "classes")
+    codes, scores = (np.array(parts) for parts in zip(*each, strict=True))
     with single_threaded_libraries():
         codebook = Codebook.from_rows(codes, instances.dimension, fitted)
     slope, offset = np.array([_calibration(*pair) for pair in zip(scores, labels.T, strict=True)], np.float32).T

@@ -1,27 +1,21 @@
-"""Fit the MIL network to the bags of a source, and then what draws its boxes."""
+"""Fit the MIL network to the bags of a source."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.compute.threads import single_threaded_libraries
 from mmil.data.catalog import is_exclusive
 from mmil.features.backbones.extractor import Hardware
 from mmil.features.backbones.settings import has_tokens
 from mmil.networks import settings
-from mmil.stages.instances import token_grids
+from mmil.stages.instances import thinned_rows
 from mmil.stages.network_inputs import branch_kinds, network_inputs, without_mil
 from mmil.stages.selection import Training
-from mmil.stores.contents import Arrays, Source, stacked
+from mmil.stores.contents import Arrays, Source
 
-if TYPE_CHECKING:
-    from mmil.networks.network import Network
-
-_SAMPLE_BAGS, _SAMPLE_VALUES = 200, 12_000_000
 _BFLOAT16_FROM = 5e4  # values: below this float32 costs nothing
-_EXTENT_BAGS = 60  # of each class
 
 
 class Resources(NamedTuple):
@@ -76,6 +70,7 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
     from mmil.compute.devices import choose_device, choose_precision
     from mmil.networks import training as loop
     from mmil.networks.network import Inputs, Network
+    from mmil.stages.train_extent import train_extent
 
     source: Source = training.source
     labels, seed, jobs = training.catalog.labels, spec["seed"], resources.jobs
@@ -97,7 +92,7 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
     with single_threaded_libraries():
         torch.set_num_threads(1)
         network = Network(spec, labels.shape[1], seed)
-        network.learn_standardisation(_sample(features, len(labels), jobs))
+        network.learn_standardisation(thinned_rows(features, len(labels), jobs))
         loop.centre(network.to(device), bags)
         curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs)
         learnt: Arrays = {}
@@ -109,48 +104,5 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
         logits = loop.mix_experts(network, bags, jobs)
         kept.cache_clear()
         if has_tokens(source.header.recipe):
-            learnt |= _extent(network, source, training.indices, labels, spec["exclusive"], jobs)
+            learnt |= train_extent(network, source, training.indices, labels, spec["exclusive"], jobs)
     return learnt | network.arrays() | {"network/held_out_error": np.array(curve)}, logits
-
-
-def _sample(features: Callable[[int], Arrays], count: int, jobs: int | None) -> Arrays:
-    """Rows of each branch, evenly from up to `_SAMPLE_BAGS` bags."""
-    positions = range(0, count, -(-count // _SAMPLE_BAGS))
-
-    def thinned(position: int) -> Arrays:
-        return {
-            name: rows[:: 1 + rows.size * len(positions) // _SAMPLE_VALUES].astype(np.float32)
-            for name, rows in features(position).items()
-        }
-
-    return stacked(list(in_order(thinned, positions, jobs)))
-
-
-def evidence_of(scores: np.ndarray, exclusive: bool) -> np.ndarray:
-    """Instance scores (n, C) as evidence for each class. Under a softmax only their differences mean anything."""
-    return scores - scores.mean(axis=1, keepdims=True) if exclusive else scores
-
-
-def _extent(
-    network: "Network", source: Source, indices: np.ndarray, labels: np.ndarray, exclusive: bool, jobs: int | None
-) -> Arrays:
-    from mmil.regions.extent import Extent
-
-    sample = _sample(lambda i: {"tokens": source.read(indices[i]).rows["instances/features"]}, len(indices), jobs)[
-        "tokens"
-    ]
-    extent = Extent.untrained(sample, labels.shape[1])
-
-    def contrasts(position: int) -> tuple[np.ndarray, np.ndarray]:
-        classes, grids = np.flatnonzero(labels[position] > 0), token_grids(source.read(indices[position]))
-        evidence = np.array([evidence_of(network.instance_scores("regions", grid), exclusive) for grid in grids])
-        best = evidence[:, :, classes].max(axis=1).argmax(axis=0)  # of a bag's images, only one need show a class
-        out = np.empty((sample.shape[1], len(classes)), np.float32)
-        for image in np.unique(best):
-            out[:, best == image] = extent.contrasts(grids[image], evidence[image][:, classes[best == image]])
-        return classes, out
-
-    present = [np.flatnonzero(column > 0) for column in labels.T]
-    chosen = np.unique(np.concatenate([bags[:: -(-len(bags) // _EXTENT_BAGS)] for bags in present]))
-    extent.fit(sample, in_order(contrasts, chosen, jobs))
-    return extent.arrays()

@@ -16,7 +16,7 @@ from mmil.data.catalog import Catalog
 from mmil.stores import layout
 from mmil.stores.contents import Arrays, Header, stacked
 
-_BUFFER_BYTES = 4_000_000
+_BUFFER_BYTES = 12_000_000
 _CHUNK_BYTES = 1_000_000
 _CACHED_BYTES = 2**28
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from mmil.compute.halves import products, widen
 from mmil.compute.threads import in_order
+from mmil.messages import progress
 from mmil.scoring.decisions import cross_validated_merit
 from mmil.svm import crammer_singer
 
@@ -66,7 +67,9 @@ def fit(
         return scores
 
     columns = range(labels.shape[1])
-    scores = np.stack(list(in_order(held_out_scores, columns, jobs)), axis=-1)
+    scores = np.stack(
+        list(progress(in_order(held_out_scores, columns, jobs), len(columns), "choosing C", "classes")), axis=-1
+    )
     merits = np.array([cross_validated_merit(each, labels) for each in scores])
     best = merits.max()
     chosen = np.argmax(merits >= best - np.sqrt(max(0, best * (1 - best)) / len(rows)))

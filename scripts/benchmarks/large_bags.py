@@ -34,7 +34,6 @@ with tempfile.TemporaryDirectory() as name:
     print(f"learn-codebook: {run.peak_gb:.2f} GB, {run.seconds:.0f} s", flush=True)
     run = mmil_afresh("train-classifier", features, "--split", split, "--epochs", 2, out=out)
     print(f"train-classifier, 2 epochs: {run.peak_gb:.2f} GB, {run.seconds:.0f} s", flush=True)
-    print(f"  held-out accuracy {mmil.evaluate(features, model=out)['accuracy']:.2f}", flush=True)
     sizes = "--hidden", 0, "--attention", 128
     one, three = (mmil_afresh("train-classifier", features, *sizes, "--epochs", n, out=out).seconds for n in (1, 3))
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.compute.simd import load, splat, sqrt, store
-from mmil.features.paper.layer import PATCH, Layer
-from mmil.features.paper.pooling import boxes, pool
+from mmil.features.paper.layer import PATCH, Layer, mirrored
+from mmil.features.paper.pooling import Taps, boxes, pool
 
 # Orientations, cycles a pixel, and the Gaussian's deviation in pixels, for each scale.
 SCALES = ((6, 0.3, 1.4), (6, 0.162, 2.6), (4, 0.088, 3.9))
@@ -40,19 +40,32 @@ _ACROSS, _DOWN = _filters()
 
 
 def describe(layer: Layer) -> np.ndarray:
-    border = RADIUS + STEP
-    detail = cv2.copyMakeBorder(_whiten(layer.grey), border, border, border, border, cv2.BORDER_REFLECT)
     rows, columns = (-(-length // STEP) for length in layer.grey.shape)
-    energy = _energy(detail, rows, columns, _ACROSS, _DOWN)
     down, across = boxes(rows, STEP, layer.tops, 4, PATCH / 4), boxes(columns, STEP, layer.lefts, 4, PATCH / 4)
+    detail = cv2.log(cv2.addWeighted(layer.grey, 255, layer.grey, 0, 1))
+    squares = _subtract_and_square(detail, cv2.GaussianBlur(detail, (15, 15), 2.5))
+    return _describe(detail, cv2.GaussianBlur(squares, (15, 15), 2.5), _ACROSS, _DOWN, down, across)
+
+
+@compiled
+def _subtract_and_square(detail: np.ndarray, blur: np.ndarray) -> np.ndarray:
+    for y in range(detail.shape[0]):
+        for x in range(detail.shape[1]):
+            detail[y, x] -= blur[y, x]
+            blur[y, x] = detail[y, x] * detail[y, x]
+    return blur
+
+
+@compiled
+def _describe(
+    detail: np.ndarray, power: np.ndarray, horizontal: np.ndarray, vertical: np.ndarray, down: Taps, across: Taps
+) -> np.ndarray:
+    height, width = detail.shape
+    for y in range(height):
+        for x in range(width):
+            detail[y, x] /= np.float32(0.2) + np.sqrt(power[y, x])
+    energy = _energy(mirrored(detail, RADIUS + STEP), -(-height // STEP), -(-width // STEP), horizontal, vertical)
     return pool(energy, down, across, 4).reshape(-1, 256)
-
-
-def _whiten(grey: np.ndarray) -> np.ndarray:
-    detail = cv2.log(grey * 255 + 1)
-    detail -= cv2.GaussianBlur(detail, (15, 15), 2.5)
-    detail /= np.sqrt(cv2.GaussianBlur(detail * detail, (15, 15), 2.5)) + 0.2
-    return detail
 
 
 @compiled

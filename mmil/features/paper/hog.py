@@ -9,12 +9,16 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.features.paper.layer import Layer
-from mmil.features.paper.pooling import histograms
+from mmil.features.paper.pooling import Tents, histograms
 
 
 def describe(layer: Layer) -> np.ndarray:
-    length, turn = layer.gradient()
-    return _normalise(histograms([(_nearest_direction(turn), length)], 18, *layer.cells(3), 3))
+    return _describe(layer.length, layer.turn, *layer.cells(3))
+
+
+@compiled
+def _describe(length: np.ndarray, turn: np.ndarray, down: Tents, across: Tents) -> np.ndarray:
+    return _normalise(histograms(((_nearest_direction(turn), length),), 18, down, across, 3))
 
 
 @compiled

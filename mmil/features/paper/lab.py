@@ -8,7 +8,7 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.features.paper.layer import PATCH, Layer
-from mmil.features.paper.pooling import boxes, pool
+from mmil.features.paper.pooling import Taps, boxes, pool
 
 _BLOCK = 8
 _LEVELS = np.arange(256)
@@ -17,12 +17,14 @@ _BINS = np.array([_LEVELS // 16, 16 + _COLOUR_BINS, 32 + _COLOUR_BINS], np.uint8
 
 
 def describe(layer: Layer) -> np.ndarray:
-    blocks = _block_shares(layer.lab, _BINS)
-    down, across = (
-        boxes(len(blocks), _BLOCK, layer.tops, 1, PATCH),
-        boxes(blocks.shape[1], _BLOCK, layer.lefts, 1, PATCH),
-    )
-    return np.sqrt(pool(blocks, down, across, 1).reshape(-1, 48))
+    rows, columns = (-(-length // _BLOCK) for length in layer.grey.shape)
+    down, across = boxes(rows, _BLOCK, layer.tops, 1, PATCH), boxes(columns, _BLOCK, layer.lefts, 1, PATCH)
+    return _describe(layer.lab, _BINS, down, across)
+
+
+@compiled
+def _describe(lab: np.ndarray, bins: np.ndarray, down: Taps, across: Taps) -> np.ndarray:
+    return np.sqrt(pool(_block_shares(lab, bins), down, across, 1).reshape(-1, 48))
 
 
 @compiled
@@ -33,7 +35,7 @@ def _block_shares(lab: np.ndarray, bins: np.ndarray) -> np.ndarray:
         row = counts[y // _BLOCK]
         for x in range(width):
             for channel in range(3):
-                row[x >> 3, bins[channel, lab[y, x, channel]]] += 1
+                row[np.uint64(x) // np.uint64(_BLOCK), bins[channel, lab[y, x, channel]]] += 1
     shares = counts.astype(np.float32)
     for i in range(shares.shape[0]):
         for j in range(shares.shape[1]):

@@ -1,6 +1,5 @@
 """One scale of an image, in which every patch is 48 pixels square."""
 
-import cv2
 import numpy as np
 
 from mmil.compute.jit import compiled
@@ -15,14 +14,8 @@ class Layer:
 
     def __init__(self, grey: np.ndarray, lab: np.ndarray | None, tops: Starts, lefts: Starts) -> None:
         self.grey, self.lab, self.tops, self.lefts = grey, lab, tops, lefts
-        self.bordered = cv2.copyMakeBorder(grey, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-        self._gradient: tuple[np.ndarray, np.ndarray] | None = None
-
-    def gradient(self) -> tuple[np.ndarray, np.ndarray]:
-        """Length, and direction in turns from 0 to 1, of the central differences."""
-        if self._gradient is None:
-            self._gradient = _gradient(self.bordered)
-        return self._gradient
+        # The central differences' length, and their direction in turns from 0 to 1.
+        self.bordered, self.length, self.turn = _gradient(np.ascontiguousarray(grey))
 
     def cells(self, count: int) -> tuple[Tents, Tents]:
         """Each patch as `count` x `count` bilinear cells."""
@@ -31,8 +24,23 @@ class Layer:
 
 
 @compiled
-def _gradient(bordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    height, width = bordered.shape[0] - 2, bordered.shape[1] - 2
+def mirrored(image: np.ndarray, border: int) -> np.ndarray:
+    """With a border that reflects the image, edge included."""
+    height, width = image.shape
+    out = np.empty((height + 2 * border, width + 2 * border), np.float32)
+    for y in range(-border, height + border):
+        source, row = image[min(max(y, -1 - y), 2 * height - 1 - y)], out[y + border]
+        middle = row[border:]
+        for x in range(width):
+            middle[x] = source[x]
+        for x in range(border):
+            row[border - 1 - x], middle[width + x] = source[x], source[width - 1 - x]
+    return out
+
+
+@compiled
+def _gradient(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    bordered, (height, width) = mirrored(grey, 1), grey.shape
     length, turn = np.empty((height, width), np.float32), np.empty((height, width), np.float32)
     f = np.float32
     for y in range(height):
@@ -49,4 +57,4 @@ def _gradient(bordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             t = f(0.25) - t if abs(dy) > abs(dx) else t
             t = f(0.5) - t if dx < 0 else t
             turn[y, x] = f(1) - t if dy < 0 else t
-    return length, turn
+    return bordered, length, turn

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.features.paper.layer import FLAT, Layer
-from mmil.features.paper.pooling import histograms
+from mmil.features.paper.pooling import Tents, histograms
 
 BINS = 58
 
@@ -28,8 +28,13 @@ _TABLE = _bins_of_patterns()
 
 
 def describe(layer: Layer) -> np.ndarray:
-    votes = _patterns(layer.bordered, _TABLE), np.ones_like(layer.grey)
-    return _root_shares(histograms([votes], BINS, *layer.cells(3), 3))
+    return _describe(layer.bordered, _TABLE, *layer.cells(3))
+
+
+@compiled
+def _describe(bordered: np.ndarray, table: np.ndarray, down: Tents, across: Tents) -> np.ndarray:
+    patterns = _patterns(bordered, table)
+    return _root_shares(histograms(((patterns, np.ones(patterns.shape, np.float32)),), BINS, down, across, 3))
 
 
 @compiled

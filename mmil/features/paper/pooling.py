@@ -62,21 +62,15 @@ def boxes(blocks: int, block: int, starts: Starts, cells: int, side: float) -> T
     return banded(np.maximum(0, np.minimum(low + side, edges + block) - np.maximum(low, edges)) / side)
 
 
+@compiled
 def histograms(
-    votes: list[tuple[np.ndarray, np.ndarray]], bins: int, down: Tents, across: Tents, cells: int
+    votes: tuple[tuple[np.ndarray, np.ndarray], ...], bins: int, down: Tents, across: Tents, cells: int
 ) -> np.ndarray:
     """Bilinear cell histograms, (patches, cells, cells, bins), of images of (uint8 bin, float32 weight)."""
     knots = np.zeros((down.knots, across.knots, -(-bins // 8) * 8), np.float32)
     for chosen, weight in votes:
         _vote(chosen, weight, down.knot, down.share, across.knot, across.share, knots)
     return pool(knots, down.taps, across.taps, cells)
-
-
-def pool(grid: np.ndarray, down: Taps, across: Taps, cells: int) -> np.ndarray:
-    """Pool (rows, columns, channels) into (patches, cells, cells, channels); channels come in eights."""
-    out = np.empty((len(down.first) * len(across.first) // cells**2, cells, cells, grid.shape[2]), np.float32)
-    _pool(grid, *down, *across, out)
-    return out
 
 
 @compiled
@@ -107,15 +101,10 @@ def _vote(
 
 
 @compiled
-def _pool(
-    grid: np.ndarray,
-    first_y: np.ndarray,
-    weights_y: np.ndarray,
-    first_x: np.ndarray,
-    weights_x: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    cells, channels = out.shape[1], out.shape[3]
+def pool(grid: np.ndarray, down: Taps, across: Taps, cells: int) -> np.ndarray:
+    """Pool (rows, columns, channels) into (patches, cells, cells, channels); channels come in eights."""
+    (first_y, weights_y), (first_x, weights_x), channels = down, across, grid.shape[2]
+    out = np.empty((len(first_y) * len(first_x) // cells**2, cells, cells, channels), np.float32)
     length, patches_across = grid.shape[1] * channels, len(first_x) // cells
     row = np.empty(length, np.float32)
     for i in range(len(first_y)):
@@ -133,3 +122,4 @@ def _pool(
                     for t in range(weights_x.shape[1]):
                         pooled += load(row, (first_x[j] + t) * channels + c, 8) * weights_x[j, t]
                     store(out, at + c, pooled)
+    return out

@@ -4,14 +4,14 @@ A descriptor is 4 x 4 bilinear cells of 4 pixels with 8 interpolated directions,
 clipped at 0.2 and scaled again. They lie every 6 pixels of the layer, so patches share them.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.compute.simd import load, splat, store
 from mmil.features.paper.layer import Layer
-from mmil.features.paper.pooling import histograms, tents
+from mmil.features.paper.pooling import Starts, Tents, histograms, tents
 from mmil.features.settings import SIFT_WORDS
 
 WORDS, STEP, PER_SIDE = 100, 6, 6
@@ -19,26 +19,43 @@ _SLOTS = 112  # words, in whole vectors
 
 
 def descriptors(layer: Layer) -> np.ndarray:
-    """(rows, columns, 128); descriptor (i, j) covers 16 pixels from (6 i, 6 j)."""
-    counts = [(length - 12) // STEP for length in layer.grey.shape]
-    down, across = (
-        tents(length, tuple(range(0, STEP * count, STEP)), 4, 4)
-        for length, count in zip(layer.grey.shape, counts, strict=True)
-    )
-    lower, lower_weight, upper, upper_weight = _two_directions(*layer.gradient())
-    cells = histograms([(lower, lower_weight), (upper, upper_weight)], 8, down, across, 4).reshape(-1, 128)
-    _normalise(cells)
-    return cells.reshape(*counts, 128)
+    """(rows * columns, 128); descriptor (i, j) covers 16 pixels from (6 i, 6 j)."""
+    return _descriptors(layer.length, layer.turn, *(_axis(length, ())[0] for length in layer.grey.shape))
 
 
 def describe(layer: Layer) -> np.ndarray:
-    dense = descriptors(layer)
-    words = _nearest(dense.reshape(-1, 128), _vocabulary()).reshape(dense.shape[:2])
-    tops, lefts = (
-        np.minimum(np.floor(np.array(starts) / STEP + 0.51).astype(np.int64), count - PER_SIDE)
-        for starts, count in zip((layer.tops, layer.lefts), words.shape, strict=True)
-    )
-    return _root_shares(words, tops, lefts)
+    (down, tops), (across, lefts) = _axis(len(layer.grey), layer.tops), _axis(layer.grey.shape[1], layer.lefts)
+    return _describe(layer.length, layer.turn, down, across, tops, lefts, _vocabulary())
+
+
+@lru_cache(maxsize=4096)
+def _axis(length: int, starts: Starts) -> tuple[Tents, np.ndarray]:
+    """The descriptors' cells along one axis, and each patch's first descriptor."""
+    count = (length - 12) // STEP
+    firsts = np.minimum(np.floor(np.array(starts) / STEP + 0.51).astype(np.int64), count - PER_SIDE)
+    return tents(length, tuple(range(0, STEP * count, STEP)), 4, 4), firsts
+
+
+@compiled
+def _descriptors(length: np.ndarray, turn: np.ndarray, down: Tents, across: Tents) -> np.ndarray:
+    lower, lower_weight, upper, upper_weight = _two_directions(length, turn)
+    cells = histograms(((lower, lower_weight), (upper, upper_weight)), 8, down, across, 4).reshape(-1, 128)
+    _normalise(cells)
+    return cells
+
+
+@compiled
+def _describe(
+    length: np.ndarray,
+    turn: np.ndarray,
+    down: Tents,
+    across: Tents,
+    tops: np.ndarray,
+    lefts: np.ndarray,
+    table: np.ndarray,
+) -> np.ndarray:
+    words = _nearest(_descriptors(length, turn, down, across), table)
+    return _root_shares(words.reshape(len(down.taps.first) // 4, -1), tops, lefts)
 
 
 @cache

@@ -10,11 +10,11 @@ from mmil.features.backbones.extractor import Hardware
 from mmil.reports import drawing, plots
 from mmil.scoring.outcome import Outcome
 from mmil.stages.belonging import made_alike
-from mmil.stages.evaluate import bags_to_score, outcome_of, scored_bags
 from mmil.stages.joining import WithKeywords
 from mmil.stages.model import Model
 from mmil.stages.per_bag import each_bag
 from mmil.stages.report_parts.materials import Materials
+from mmil.stages.testing import bags_to_score, outcome_of, scored_bags
 from mmil.stores.contents import Source
 from mmil.stores.reading import Store
 
