@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from measuring import mmil_afresh, subset, timed
 
 data, baseline = map(Path, sys.argv[1:])
@@ -15,8 +16,10 @@ with tempfile.TemporaryDirectory() as folder:
     out = Path(folder, "features.h5")
     mmil_afresh("extract", subset(data, 1, Path(folder, "few")), "--features", "paper", out=out)  # compiles
     literal = float(timed(baseline, *images[:: len(images) // 100], cores=1).output)
-    one, two = (mmil_afresh("extract", data, "--features", "paper", out=out, cores=cores) for cores in (1, 2))
-each = 1000 * one.seconds / len(images)
+    runs = [mmil_afresh("extract", data, "--features", "paper", out=out, cores=cores).seconds for cores in (2, 1) * 3]
+two, one = np.median(np.reshape(runs, (3, 2)), axis=0)
+print("seconds on two cores and on one, in turn:", np.round(runs, 1))
+each = 1000 * one / len(images)
 print(f"literal recipe  {literal:.1f} ms an image")
 print(f"mmil, one core  {each:.2f} ms an image, {literal / each:.1f}x")
-print(f"mmil, two cores {1000 * two.seconds / len(images):.2f} ms an image, {one.seconds / two.seconds:.2f}x of one")
+print(f"mmil, two cores {1000 * two / len(images):.2f} ms an image, {one / two:.2f}x of one")
