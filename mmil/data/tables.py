@@ -129,8 +129,9 @@ def _readings(path: Path) -> list[Callable[[], Lines]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=path.suffix.lower() != ".ods")
-        sheets = [_cells(book.get_sheet_by_name(name)) for name in book.sheet_names]
+        book = CalamineWorkbook.from_path(path)
+        merged = path.suffix.lower() != ".ods"  # calamine reads no merged cells there
+        sheets = [_cells(book.get_sheet_by_name(name, load_merged_cells=merged)) for name in book.sheet_names]
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: not a workbook that can be read ({error})") from error
     return [partial(_sheet, sheet) for sheet in sheets]
