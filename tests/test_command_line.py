@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import shutil
 import signal
@@ -107,3 +108,12 @@ def test_a_write_that_fails_gets_one_line_and_keeps_the_old_store(chain, tmp_pat
     done = cli("extract", chain / "data", "--features", "paper", "-o", "f.h5", status=1, preexec_fn=limit_files)
     assert done.stderr == "mmil: f.h5: cannot be written: File too large\n"
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_freshly_compiled_code_gives_the_arrays_of_cached_code(chain, tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "compiled")}
+    for name in ("fresh", "cached"):
+        cli("extract", chain / "data", "--features", "paper", "-o", f"{name}.h5", env=environment)
+        cli("learn-codebook", "fresh.h5", "--clusters", 3, "-o", f"{name}-codes.h5", env=environment)
+    assert_same_arrays("fresh.h5", "cached.h5")
+    assert_same_arrays("fresh-codes.h5", "cached-codes.h5")

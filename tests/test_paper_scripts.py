@@ -36,7 +36,7 @@ def test_scene15(chain):
 
 def test_sports(chain):
     [text] = tables("sports.sh", chain / "data", PER_CLASS=4, TEST_PER_CLASS=3, REPEATS=2).values()
-    assert text.startswith("2 fits; 9 bags scored")
+    assert text.startswith("\n2 fits; 9 bags scored")
 
 
 def test_indoor67_uses_only_the_listed_images(tmp_path, tiny_backbone):

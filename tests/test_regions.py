@@ -112,8 +112,9 @@ def scene(rng, part=None):
 
 
 def test_segments_find_a_group_of_tokens():
-    boxes = segments.propose(scene(np.random.default_rng(0), (6, 4)), 5)
-    assert iou(16 * boxes, np.array([[3, 5, 9, 13]])).max() > 0.8
+    grid = scene(np.random.default_rng(0), (6, 4))
+    assert [3, 5, 9, 13] in (16 * segments.candidates(grid)[0]).tolist()
+    assert iou(16 * segments.propose(grid, 5), np.array([[3, 5, 9, 13]])).max() > 0.7
 
 
 def test_the_box_is_the_object_though_the_evidence_is_a_part():

@@ -8,6 +8,8 @@ import numba
 # No "nnan" or "ninf": the kernels start their maxima from infinity.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    # A callee that is not inlined is one copy when freshly compiled and another when cached, and they round apart.
+    "forceinline": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
