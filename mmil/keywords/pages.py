@@ -37,10 +37,6 @@ class Page:
             addresses += [part.split()[0] for part in str(image.get("srcset", "")).split(", ") if part.strip()]
             yield addresses, self._texts_of(image)
 
-    def overview(self) -> list[Text]:
-        """For an image that is known to be on the page but cannot be found in it."""
-        return self._weighed([(self._title, WEIGHTS["title"]), *self._fading(self._soup.find_all(_BLOCKS, limit=20))])
-
     def _texts_of(self, image: Tag) -> list[Text]:
         figure = image.find_parent(_is_figure)
         caption = figure.find(_is_caption) if figure else None
