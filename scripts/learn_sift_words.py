@@ -23,6 +23,6 @@ for name in (voc / "ImageSets/Main/train.txt").read_text().split()[:300]:
     image = Image.open(voc / f"JPEGImages/{name}.jpg").convert("F")
     for shrink in (1, 2, 3):
         layer = Layer(np.asarray(image.reduce(shrink)) / 255, None, (), ())
-        sample.append(rng.choice(sift.descriptors(layer).reshape(-1, 128), 120))
+        sample.append(rng.choice(sift.descriptors(layer), 120))
 words = KMeans(sift.WORDS, n_init=1, random_state=0).fit(np.concatenate(sample)).cluster_centers_
 np.save(SIFT_WORDS, words.astype(np.float16))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmil.scoring.ranking import average_precision
+from mmil.scoring.ranking import auroc, average_precision
 
 _RESAMPLES = 200
 
@@ -43,8 +43,6 @@ def classification_figures(
 
 
 def _class_figures(scores: np.ndarray, decided: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    from sklearn.metrics import roc_auc_score
-
     present, known = labels > 0, labels != 0
     figures: dict[str, Any] = {"bags": int(present.sum())}
     if present.any():
@@ -52,7 +50,7 @@ def _class_figures(scores: np.ndarray, decided: np.ndarray, labels: np.ndarray) 
         figures["precision"] = float(decided[present].sum() / max(1, decided[known].sum()))
     if present.any() and (labels < 0).any():
         figures["ap"], figures["ap_area"] = average_precision(scores, labels)
-        figures["auroc"] = float(roc_auc_score(present[known], scores[known]))
+        figures["auroc"] = auroc(scores, labels)
     return figures
 
 

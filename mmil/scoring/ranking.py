@@ -1,4 +1,4 @@
-"""Average precision as PASCAL VOC defines it, which scikit-learn does not have."""
+"""Figures of one class's ranking. Average precision is PASCAL VOC's, which scikit-learn does not have."""
 
 import numpy as np
 
@@ -23,3 +23,10 @@ def average_precision(scores: np.ndarray, labels: np.ndarray) -> tuple[float, fl
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     tenths = np.searchsorted(10 * hits, np.arange(11) * hits[-1])  # in integers, so that 0.3 is exact
     return float(envelope[tenths].mean()), float(envelope @ np.diff(hits, prepend=0) / hits[-1])
+
+
+def auroc(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Bags labelled 0 are ignored. It needs both a positive and a negative bag."""
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(labels[labels != 0] > 0, scores[labels != 0]))

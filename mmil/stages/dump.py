@@ -57,7 +57,7 @@ def _rows(store: Path, table: str, least_score: float) -> Rows:
 
 
 def _sweep(store: Store) -> Rows:
-    columns = {name.removeprefix("sweep/"): values for name, values in store.header.learnt.items()}
+    columns = store.header.group("sweep")
     names = ["method", "words", *sorted(columns.keys() - {"method", "words"})]
     yield names
     yield from zip(*(columns[name] for name in names), strict=True)

@@ -75,7 +75,7 @@ class Model:
 
     def features(self, source: Source, hardware: Hardware) -> Source:
         """The source itself, unless features have to be made from its images."""
-        tuned = {name.partition("/")[2]: values for name, values in self.learnt.items() if name.startswith("backbone/")}
+        tuned = self.header.group("backbone")
         if source.header.kind in ("images", "regions") or tuned:  # a tuned backbone makes its own, from the images
             if "extract" not in self.recipe:
                 raise InputError(f"{self.path}: was trained on imported vectors; give it a store from `mmil import`")

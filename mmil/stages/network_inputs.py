@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmil.features.backbones.settings import has_tokens
-from mmil.stages.instances import instances_of
+from mmil.stages.instances import Instances, instances_of
 from mmil.stores.contents import Item, Recipe
 
 
@@ -21,10 +21,11 @@ def branch_kinds(recipe: Recipe) -> dict[str, str]:
     return kinds | ({"keywords": "keywords"} if "crawl-keywords" in recipe else {})
 
 
-def network_inputs(item: Item, recipe: Recipe) -> dict[str, np.ndarray]:
+def network_inputs(item: Item, recipe: Recipe, instances: Instances | None = None) -> dict[str, np.ndarray]:
+    """A caller that has the bag's `instances` passes them, so that its proposals are pooled once."""
     inputs = {}
     if "instances/features" in item.rows:
-        inputs["regions"] = instances_of(item, recipe).features
+        inputs["regions"] = (instances or instances_of(item, recipe)).features
     if "images/vector" in item.rows:
         from mmil.compute.halves import widen
 

@@ -89,7 +89,7 @@ def _content(stores: list[Store], hardware: Hardware, materials: "Materials") ->
     models = [Model(store.path, store.header, store.catalog) for store in of_kind("model")]
     sweeps = {}
     for store in of_kind("sweep"):
-        columns = {name.removeprefix("sweep/"): values for name, values in store.header.learnt.items()}
+        columns = store.header.group("sweep")
         axes = plots.sweep(columns, "mean_class_accuracy" if "mean_class_accuracy" in columns else "map")
         sweeps[store.path.name] = materials.plot(store.path.stem, axes)
     codebooks = []

@@ -69,10 +69,11 @@ def network_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
         return evidence_of(network.instance_scores("regions", features), settings["exclusive"])
 
     def score(item: Item) -> Arrays:
-        inputs = network_inputs(item, model.recipe)
+        instances = instances_of(item, model.recipe) if locate else None
+        inputs = network_inputs(item, model.recipe, instances)
         logits = network.logits(without_mil(inputs) if network.pooling == "none" else inputs)
         rows = {"bags/scores": probabilities(logits, settings["exclusive"])}
-        if not locate:
+        if instances is None:
             return rows
 
         def whole_objects(image: int) -> np.ndarray:
@@ -82,7 +83,6 @@ def network_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
             proposals = pooled_boxes(item, model.recipe, windows=False)
             return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if proposals else boxes
 
-        instances = instances_of(item, model.recipe)
         return rows | _located(item, instances, evidence(instances.features), model, whole_objects if extent else None)
 
     return score

@@ -11,7 +11,7 @@ from mmil.data.catalog import Catalog
 from mmil.errors import InputError, some
 from mmil.keywords.unseen import UNSEEN
 from mmil.messages import count, log
-from mmil.scoring.ranking import average_precision
+from mmil.scoring.ranking import auroc, average_precision
 from mmil.stages.joining import WithKeywords
 from mmil.stages.selection import Training, bags_to_fit, record_training
 from mmil.stages.train_classifier import decision_arrays
@@ -24,11 +24,9 @@ _LEAST_AUROC = 0.7
 
 def noun_training(features: Stored, joined: WithKeywords, split: Path | None, most: int, least_bags: int) -> Training:
     """The training bags, labelled by their commonest nouns that could be seen."""
-    has_words = np.array(
-        [len(joined.keywords_of(index)["keywords/word"]) > 0 for index in range(len(joined.catalog.bags))]
-    )
-    indices, parts = bags_to_fit(features, split, has_words)
-    bags = [joined.keywords_of(index) for index in indices]
+    keywords = [joined.keywords_of(index) for index in range(len(joined.catalog.bags))]
+    indices, parts = bags_to_fit(features, split, np.array([len(bag["keywords/word"]) > 0 for bag in keywords]))
+    bags = [keywords[index] for index in indices]
     strong, proper = Counter[str](), Counter[str]()
     for bag in bags:
         strong.update(bag["keywords/word"][bag["keywords/weight"] >= PRESENT])
@@ -60,19 +58,17 @@ def tagger_header(training: Training, keywords: dict[str, Any], seed: int) -> He
 
 def train_tagger(training: Training, header: Header, resources: Resources) -> tuple[Header, Catalog]:
     """The model and its classes: the nouns that were learnt, as far as held-out bags tell."""
-    from sklearn.metrics import roc_auc_score
-
     learnt, logits = train_network(training, header.recipe["train-classifier"], resources)
     scored = ~np.isnan(logits[:, 0])
     logits, labels = logits[scored], training.catalog.labels[scored]
     ap = np.array([average_precision(*pair)[1] for pair in zip(logits.T, labels.T, strict=True)])
-    auroc = np.array(
+    areas = np.array(
         [
-            roc_auc_score(truth[truth != 0] > 0, values[truth != 0]) if truth.max() > 0 > truth.min() else 0
+            auroc(values, truth) if truth.max() > 0 > truth.min() else 0
             for values, truth in zip(logits.T, labels.T, strict=True)
         ]
     )
-    kept, nouns = auroc >= _LEAST_AUROC, np.array(training.catalog.classes, object)
+    kept, nouns = areas >= _LEAST_AUROC, np.array(training.catalog.classes, object)
     if not kept.any():
         raise InputError(f"{training.source.path}: none of {some(nouns.tolist())} could be learnt; add images")
     if not kept.all():
@@ -82,7 +78,7 @@ def train_tagger(training: Training, header: Header, resources: Resources) -> tu
     quality = {
         "nouns/bags": (training.catalog.labels > 0).sum(axis=0),
         "nouns/ap": ap,
-        "nouns/auroc": auroc,
+        "nouns/auroc": areas,
     }
     learnt = _of_classes(learnt | quality, kept) | decision_arrays(
         logits[:, kept], labels[:, kept], logits=True, exclusive=False

@@ -28,9 +28,9 @@ class TrainingRows:
         assert isinstance(training.source, Store)
         self._store, self._sampler = training.source, Sampler(training.source, training.indices, seed, windows)
         self.dimension = self._sampler.dimension
-        self._by_memory = memory * 2**30 / (2 * self.dimension + 16 * codes + 144)
+        by_memory = memory * 2**30 / (2 * self.dimension + 16 * codes + 144)
         self.offsets = np.cumsum(
-            [0, *within_budget(self._sampler.counts, int(min(self._by_memory, most_values / self.dimension)))]
+            [0, *within_budget(self._sampler.counts, int(min(by_memory, most_values / self.dimension)))]
         )
         self.record = {"instances": int(self._sampler.counts.sum()), "instances_used": int(self.offsets[-1])}
 

@@ -34,6 +34,12 @@ class Header:
     learnt: Arrays = field(default_factory=dict)
     history: History = field(default_factory=History)
 
+    def group(self, name: str) -> Arrays:
+        """The learnt arrays below `name`, by the rest of their paths."""
+        return {
+            path.removeprefix(f"{name}/"): values for path, values in self.learnt.items() if path.startswith(f"{name}/")
+        }
+
     def then(self, kind: str, stage: str, settings: dict[str, Any]) -> Self:
         """The header of what `stage` makes from this."""
         recipe = self.recipe | {stage: json.loads(json.dumps(settings))}
