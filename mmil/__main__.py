@@ -2,11 +2,14 @@
 
 import os
 
+from mmil.compute.signals import end_by_unwinding
+
 
 def main() -> None:
-    # mmil runs its own threads; set before the libraries load, this spares starting theirs.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = "1"
+    end_by_unwinding()
+    from mmil.compute.threads import ONE_THREAD
+
+    os.environ.update(ONE_THREAD)
     from mmil.commands.app import run_command_line
 
     run_command_line()

@@ -10,6 +10,12 @@ log = logging.getLogger("mmil")
 T = TypeVar("T")
 
 
+def to_standard_error() -> None:
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
 def progress(items: Iterable[T], total: int, what: str, unit: str) -> Iterable[T]:
     """Show a bar on a terminal, and nothing in a log file."""
     from tqdm import tqdm

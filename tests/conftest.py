@@ -1,3 +1,6 @@
+import signal
+from contextlib import closing
+
 import numpy as np
 import pytest
 from helpers import class_folders, voc_folder, write_csv
@@ -5,6 +8,7 @@ from hypothesis import settings
 
 import mmil
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it, and commands would inherit that
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -52,3 +56,17 @@ def vector_bags(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def web(monkeypatch):
+    """Stand-ins for the services and some sites, which the environment names. Retries do not wait."""
+    from web_mocks import Web
+
+    from mmil.web import exchange
+
+    monkeypatch.setattr(exchange, "PAUSE", 0.001)
+    with closing(Web()) as servers:
+        for name, value in servers.environment.items():
+            monkeypatch.setenv(name, value)
+        yield servers

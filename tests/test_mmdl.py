@@ -22,7 +22,8 @@ def planted():
 
 
 def learn(x, offsets, labels, **changes):
-    return list(mmdl.learn(as_rows(x), offsets, labels, replace(PAPER, **changes), np.random.default_rng(0)))
+    states = mmdl.learn(as_rows(x), offsets, labels, replace(PAPER, **changes), np.random.default_rng(0), {})
+    return [(state["weights"], state["objective"][-1]) for state in states]
 
 
 @pytest.mark.parametrize("solver", ["dense", "liblinear"])

@@ -142,7 +142,7 @@ def test_no_readable_image_fails_and_keeps_the_old_store(data):
     before = stamp(extract(data))
     for path in data.glob("*/*"):
         path.write_text("no")
-    with pytest.raises(mmil.InputError, match=r"none of its files, in .*data, can be read"):
+    with pytest.raises(mmil.InputError, match=r"none of its files, in .*data, can be used"):
         extract(data)
     assert stamp(Path("f.h5")) == before
 

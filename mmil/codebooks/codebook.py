@@ -1,13 +1,14 @@
 """A learnt codebook, and the response of instances to its codes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from mmil.codebooks import llc
 from mmil.codebooks.conditioning import BIAS, Conditioning
+from mmil.compute.groups import as_group, from_group
 from mmil.compute.halves import widen
 
 _BLOCK = 2048  # instances at a time, so that a slide needs no float32 copy
@@ -32,16 +33,12 @@ class Codebook:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        conditioning = None
-        if "conditioning/mean" in arrays:
-            conditioning = Conditioning(*(arrays[f"conditioning/{field.name}"] for field in fields(Conditioning)))
+        conditioning = from_group(Conditioning, arrays, "conditioning") if "conditioning/mean" in arrays else None
         return cls(arrays["codes/weights"], arrays["codes/bias"], conditioning, arrays.get("codes/gram"))
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"codes/weights": self.weights, "codes/bias": self.bias}
-        if self.conditioning:
-            arrays |= {f"conditioning/{name}": value for name, value in vars(self.conditioning).items()}
-        return arrays
+        return arrays | (as_group(self.conditioning, "conditioning") if self.conditioning else {})
 
     def responses(self, features: np.ndarray) -> np.ndarray:
         """(n, D) to (n, codes): products with G-codes, or LLC's weights for centres."""

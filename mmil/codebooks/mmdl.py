@@ -10,12 +10,14 @@ Against very many negatives the best code of a hard cluster is a constant, which
 for. `balance` therefore lowers the negatives' loss until they weigh NEGATIVE_RATIO times the positives.
 """
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mmil.codebooks import kmeans
+from mmil.compute.groups import Arrays, as_group, from_group
 from mmil.compute.halves import products
 from mmil.svm import crammer_singer
 
@@ -35,23 +37,38 @@ class Settings:
 
 
 def learn(
-    rows: np.ndarray, offsets: np.ndarray, labels: np.ndarray, settings: Settings, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, float]]:
-    """Yield the G-codes (K + 1, P) and the objective after each iteration.
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    labels: np.ndarray,
+    settings: Settings,
+    rng: np.random.Generator,
+    state: Arrays,
+) -> Iterator[Arrays]:
+    """Yield the state after each iteration, going on from `state` unless that is empty.
+
+    It has the G-codes as `weights` (K + 1, P), each `objective` so far, and what the next iteration needs.
 
     rows: (N, P) padded float16.  offsets: (B + 1,).  labels: (B,) 1 positive, -1 negative, 0 left out.
     """
+    objectives = state["objective"].tolist() if state else []
+    if len(objectives) == settings.iterations:
+        return
     sizes = np.diff(offsets)
     side = np.repeat(labels, sizes)
     positive = np.flatnonzero(side > 0)
     cluster = np.zeros(len(rows), np.int64)
-    cluster[positive] = 1 + kmeans.assign(rows, positive, kmeans.fit(rows, positive, settings.clusters, rng))
-    log_weight = np.zeros(len(positive))
     codes, solution = settings.clusters + 1, None
+    if state:
+        cluster[positive], log_weight = state["cluster"], state["log_weight"]
+        rng.bit_generator.state = json.loads(state["rng"].item())
+        solution = from_group(crammer_singer.Solution, state, "solution") if "solution/alpha" in state else None
+    else:
+        cluster[positive] = 1 + kmeans.assign(rows, positive, kmeans.fit(rows, positive, settings.clusters, rng))
+        log_weight = np.zeros(len(positive))
     costs = np.full(codes, settings.lambda_ / 2)  # the solvers halve the norm
     if settings.balance:
         costs[0] *= min(1, NEGATIVE_RATIO * len(positive) / (side < 0).sum())
-    for _ in range(settings.iterations):
+    while len(objectives) < settings.iterations:
         used = side < 0
         used[positive[draw(log_weight, sizes[labels > 0], settings.portion, rng)]] = True
         if settings.solver == "liblinear":
@@ -64,7 +81,13 @@ def learn(
             )
             weights, objective = solution.weights, solution.objective
         cluster[positive], log_weight = reassign(products(rows, positive, weights), settings.sigma)
-        yield weights, 2 * objective
+        objectives.append(2 * objective)
+        state = {"weights": weights, "objective": np.array(objectives)}
+        if len(objectives) < settings.iterations:
+            state |= {"cluster": cluster[positive], "log_weight": log_weight}
+            state |= {"rng": np.array(json.dumps(rng.bit_generator.state))}
+            state |= as_group(solution, "solution") if solution else {}
+        yield state
 
 
 def reassign(scores: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:

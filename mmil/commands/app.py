@@ -2,9 +2,7 @@
 
 import gc
 import inspect
-import logging
 import os
-import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn, get_args
@@ -14,7 +12,7 @@ import typer
 from mmil import __version__
 from mmil.commands import printing
 from mmil.errors import InputError
-from mmil.messages import log
+from mmil.messages import to_standard_error
 from mmil.stages.listing import STAGES
 from mmil.stages.parameters import flag
 
@@ -84,9 +82,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def run_command_line() -> NoReturn:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwinds, so finished work is kept
+    to_standard_error()
     try:
         status = build_app()(sys.argv[1:] or ["--help"], prog_name="mmil", standalone_mode=False)
         sys.stdout.flush()

@@ -32,6 +32,12 @@ def _table(rows: Sequence[Sequence[object]], left: int = 1) -> Iterator[str]:
 
 
 def _evaluation(result: dict[str, Any]) -> Iterator[str]:
+    if "jobs" in result:
+        yield from result["jobs"]
+        return
+    if "paid_calls" in result:
+        yield json.dumps(result)
+        return
     if "nouns" in result:
         rows = [(noun, of["bags"], percent(of["ap"]), percent(of["auroc"])) for noun, of in result["nouns"].items()]
         yield from _table([("noun", "bags", "held-out AP", "AUROC"), *rows])

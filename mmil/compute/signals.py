@@ -1,15 +1,41 @@
 """Hold Ctrl-C and SIGTERM back during a step that must not be cut in two."""
 
+import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR2  # the last warns a job of its time limit
+
+
+def end_by_unwinding() -> None:
+    """Make Ctrl-C and SIGTERM raise SystemExit, so that finished work is kept and no traceback is shown."""
+    signal.signal(signal.SIGTERM, _exit)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a shell's background job
+        signal.signal(signal.SIGINT, _exit)
+    sys.unraisablehook = _exit_later
+
+
+def _exit(number: int, _: object) -> None:
+    sys.exit(128 + number)
+
+
+def _exit_later(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that a signal raises inside a finaliser or a callback, so the signal is sent again."""
+    if isinstance(lost.exc_value, SystemExit) and isinstance(lost.exc_value.code, int):
+        again = threading.Timer(0.01, os.kill, (os.getpid(), lost.exc_value.code - 128))
+        again.daemon = True
+        again.start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     arrived: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = _ENDINGS if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, lambda number, _: arrived.append(number)) for number in numbers}
     try:
         yield

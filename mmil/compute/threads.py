@@ -8,9 +8,10 @@ import ctypes
 import math
 import os
 import sys
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -18,12 +19,17 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+# mmil runs its own threads. Set before the libraries load, this spares starting theirs.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_this_thread = threading.local()
+
 
 def available_cores() -> int:
     """The cores that the affinity mask, Slurm and a container's quota leave to this process."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    with suppress(KeyError, ValueError):
-        limits.append(int(os.environ["SLURM_CPUS_PER_TASK"]))
+    for variable in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):  # the first is set only if it was asked for
+        with suppress(KeyError, ValueError):
+            limits.append(int(os.environ[variable]))
     with suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         limits.append(math.ceil(int(quota) / int(period)))
@@ -68,17 +74,54 @@ def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | No
         return task()
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T], jobs: int | None, ahead: int = 4) -> Iterator[R]:
-    """`map` on threads, never more than `ahead` items for each thread ahead of the reader."""
+def in_order(
+    function: Callable[[T], R], items: Iterable[T], jobs: int | None, ahead: int = 4, waiting: int = 0
+) -> Generator[R, None, None]:
+    """`map` on threads, never more than `ahead` items for each thread ahead of the reader.
+
+    `waiting` more threads take items, but only `jobs` compute at once: the others are `idle`, or wait for a core.
+    """
     jobs = jobs or available_cores()
-    with workers(jobs) as pool:
+    cores, stopped = threading.Semaphore(jobs), Future[None]()
+
+    def on_a_core(item: T) -> R:
+        _this_thread.cores, _this_thread.stopped = cores, stopped
+        with cores:
+            if stopped.done():
+                raise CancelledError
+            return function(item)
+
+    with workers(jobs + waiting) as pool:
         pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead * jobs:
+        try:
+            for item in items:
+                pending.append(pool.submit(on_a_core if waiting else function, item))
+                if len(pending) > ahead * jobs + 2 * waiting:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            stopped.set_result(None)
+
+
+@contextmanager
+def idle() -> Iterator[None]:
+    """Lend this thread's core to another of `in_order`'s meanwhile."""
+    cores = getattr(_this_thread, "cores", threading.Semaphore())
+    cores.release()
+    try:
+        yield
+    finally:
+        cores.acquire()
+
+
+def awaited(future: Future[R]) -> R:
+    """The result of work that needs no core. The wait ends too if `in_order`'s reader stops."""
+    with idle():
+        wait([future, getattr(_this_thread, "stopped", future)], return_when=FIRST_COMPLETED)
+    if not future.done():
+        raise CancelledError
+    return future.result()
 
 
 def in_turns(tasks: Sequence[Iterator[R]], jobs: int | None) -> Iterator[tuple[int, R]]:

@@ -33,6 +33,7 @@ class Bag(NamedTuple):
     group: str = ""
     split: str = ""  # the data set's own: "train", "test" or neither
     digest: str = ""
+    place: int = -1  # in a shard: its index among all the bags
 
     def digests(self) -> set[str]:
         """Bags that share any of these are copies, in whole or in part."""
@@ -46,6 +47,15 @@ class Skipped(NamedTuple):
     digest: str = ""
 
 
+class Shard(NamedTuple):
+    """Which shard a catalog is, and of what."""
+
+    number: int
+    of: int
+    listing: str = ""  # the fingerprint of all the bags
+    sample: str = ""  # a digest of a few of their images
+
+
 @dataclass
 class Catalog:
     root: str
@@ -54,6 +64,7 @@ class Catalog:
     labels: np.ndarray  # (bags, classes) int8: 1 present, -1 absent, 0 unknown
     negative_label: str = ""
     skipped: list[Skipped] = field(default_factory=list)
+    shard: Shard | None = None
 
     @property
     def names(self) -> list[str]:
@@ -82,6 +93,10 @@ class Catalog:
         if not self.labelled.any():
             advice = "put the images in class folders, or name a table's label column with --columns"
             raise InputError(f"{source}: no bag has a label; {advice}")
+
+    def require_whole(self, source: object) -> None:
+        if self.shard and self.shard.of > 1:
+            raise InputError(f"{source}: is only shard {self.shard.number}/{self.shard.of}; run `mmil merge` first")
 
     def same_as(self, other: Self) -> bool:
         return all(

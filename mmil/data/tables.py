@@ -194,6 +194,11 @@ def write_table(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     csv.writer(file, lineterminator="\n").writerows([_escape(cell) for cell in row] for row in rows)
 
 
+def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    write_table(text := io.StringIO(), rows)
+    return text.getvalue().encode()
+
+
 def _escape(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 

@@ -20,6 +20,15 @@ class Match(NamedTuple):
     passages: Sequence[Passage]
 
 
+class Found(NamedTuple):
+    """What a source found for a bag. Only the web, where pages fail, has more to say than the matches."""
+
+    matches: Sequence[Match]
+    cause: str = ""  # what to tell the user if no keyword comes of them
+    unfinished: bool = False  # some page failed that may work another time
+    provisional: bool = False  # and no page could be read
+
+
 class Keyword(NamedTuple):
     word: str
     weight: float

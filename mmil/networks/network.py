@@ -139,7 +139,7 @@ class Network(nn.Module):
     def logits(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
         """(1, classes) for one bag."""
         torch.set_num_threads(1)
-        return np.asarray(self.mix @ self([self.standardised(features)]).mean(dim=(1, 3)))[None]
+        return np.asarray((self.mix @ self([self.standardised(features)]).mean(dim=(1, 3))).cpu())[None]
 
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
         """(n, classes): the members' mean."""

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import Arrays, below
 from mmil.compute.threads import workers
 from mmil.messages import progress
 from mmil.networks.network import Inputs, Network
@@ -92,6 +94,7 @@ def train(
     schedule: Schedule,
     seed: int,
     jobs: int | None,
+    checkpoint: Checkpoint,
     upstream: tuple[Sequence[Tensor], float] = ((), 0),
 ) -> list[float]:
     """Returns each epoch's held-out error. `upstream` is weights behind the inputs, with their learning rate."""
@@ -104,7 +107,8 @@ def train(
     optimiser = torch.optim.AdamW(groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     batches = math.ceil(len(bags.fold) / schedule.batch)
-    decay = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / (batches * schedule.epochs))
+    rates, part = [group["lr"] for group in optimiser.param_groups], "finetune" if upstream[0] else "network"
+    state = _State(weights, optimiser, checkpoint.saved(part))
 
     def gradient(piece: np.ndarray, piece_seed: int) -> tuple[Sequence[Tensor], float]:
         torch.set_num_threads(1)
@@ -113,31 +117,70 @@ def train(
         gradients = torch.autograd.grad(losses[~out].sum() / schedule.batch, weights, materialize_grads=True)
         return gradients, float(loss.error(logits.detach(), piece).mean(dim=0)[out].sum())
 
-    curve: list[float] = []
-    best, stayed = [weight.detach().clone() for weight in weights], 0
     with workers(jobs) as pool:
         for epoch in progress(range(schedule.epochs), schedule.epochs, "training", "epochs"):
-            held_error = 0.0
-            for batch in progress(np.array_split(rng.permutation(len(bags.fold)), batches), batches, "epoch", "steps"):
+            if state.has_stalled(max(3, schedule.epochs // 4)):
+                break
+            order = np.array_split(rng.permutation(len(bags.fold)), batches)
+            for step, batch in enumerate(progress(order, batches, "epoch", "steps"), epoch * batches):
                 pieces = _pieces(batch, bags.values)
+                seeds = rng.integers(2**62, size=len(pieces))
+                if step < state.steps:  # done before the checkpoint, but the draws must be made again
+                    continue
                 optimiser.zero_grad()
-                for gradients, part in (pool.map if len(pieces) > 1 else map)(
-                    gradient, pieces, rng.integers(2**62, size=len(pieces))
-                ):
-                    held_error += part
+                for gradients, error in (pool.map if len(pieces) > 1 else map)(gradient, pieces, seeds):
+                    state.error += error
                     for weight, each in zip(weights, gradients, strict=True):
                         weight.grad = each.contiguous() if weight.grad is None else weight.grad + each
+                for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                    group["lr"] = rate * (1 - step / (batches * schedule.epochs))
                 optimiser.step()
-                decay.step()
-            curve.append(held_error / max(1, int(held.sum())))
-            if curve[-1] <= _NOISE * min(curve):
-                best, stayed = [weight.detach().clone() for weight in weights], epoch
-            elif epoch - stayed >= max(3, schedule.epochs // 4):
-                break
+                state.steps += 1
+                if state.steps % batches == 0:
+                    state.end_epoch(max(1, int(held.sum())))
+                checkpoint.offer(part, state.arrays)
+    _assign(weights, state.best)
+    checkpoint.offer(part, state.arrays().copy)  # as it is now, since fine-tuning goes on with the same weights
+    return state.curve
+
+
+class _State:
+    """Where training stands: all that a checkpoint holds."""
+
+    def __init__(self, weights: list[Tensor], optimiser: torch.optim.Optimizer, saved: Arrays) -> None:
+        self._weights, self._optimiser = weights, optimiser
+        self.steps, self.error, self.curve = 0, 0.0, list[float]()  # the held-out error so far, and of each epoch
+        self.best = [weight.detach().clone() for weight in weights]
+        if saved:
+            self.steps, self.error, self.curve = (saved[name].tolist() for name in ("steps", "error", "curve"))
+            each = [{k: torch.from_numpy(v) for k, v in below(saved, str(i)).items()} for i in range(len(weights))]
+            _assign(weights, [tensors.pop("weight") for tensors in each])
+            _assign(self.best, [tensors.pop("best") for tensors in each])
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(enumerate(each))})
+
+    def arrays(self) -> Arrays:
+        arrays = {name: np.array(getattr(self, name)) for name in ("steps", "error", "curve")}
+        for i, (weight, best) in enumerate(zip(self._weights, self.best, strict=True)):
+            tensors = {"weight": weight, "best": best, **self._optimiser.state[weight]}
+            arrays |= {f"{i}/{name}": tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+        return arrays
+
+    def end_epoch(self, held_out: int) -> None:
+        self.curve.append(self.error / held_out)
+        self.error = 0.0
+        if self.curve[-1] <= _NOISE * min(self.curve):
+            _assign(self.best, self._weights)
+
+    def has_stalled(self, patience: int) -> bool:
+        """Whether none of the last epochs was about as good as the best before it."""
+        as_good = np.array(self.curve) <= _NOISE * np.minimum.accumulate(self.curve)
+        return len(self.curve) > patience and not as_good[-patience:].any()
+
+
+def _assign(weights: Sequence[Tensor], values: Sequence[Tensor]) -> None:
     with torch.no_grad():
-        for weight, values in zip(weights, best, strict=True):
-            weight.copy_(values)
-    return curve
+        for weight, value in zip(weights, values, strict=True):
+            weight.copy_(value)
 
 
 def mix_experts(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:

@@ -9,8 +9,8 @@ lowered where tokens look like the image's border or belong to another class tha
 about half its peak, and the box is that of the connected piece with the most evidence.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -29,13 +29,6 @@ class Extent:
     mean: np.ndarray  # (D,)
     scale: np.ndarray  # (D,)
     weights: np.ndarray  # (D, C)
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(*(arrays[f"extent/{field.name}"] for field in fields(cls)))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {f"extent/{name}": value for name, value in vars(self).items()}
 
     @classmethod
     def untrained(cls, sample: np.ndarray, classes: int) -> Self:

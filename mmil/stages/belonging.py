@@ -25,14 +25,14 @@ def made_alike(source: Source, recipe: Recipe) -> bool:
     return True
 
 
-def require_made_alike(source: Source, recipe: Recipe, other: Path) -> None:
+def require_made_alike(source: Source, recipe: Recipe, other: Path, path: Path | None = None) -> None:
     """The stages behind `source` must be the first ones of `recipe`, the one in `other`, with the same settings."""
-    ours = source.header.recipe
+    ours, path = source.header.recipe, path or source.path
     for stage, theirs in zip(ours, recipe, strict=False):
         if stage != theirs:
             made = f"one was made by `mmil {stage}` where the other was by `mmil {theirs}`"
-            raise InputError(f"{source.path} does not belong with {other}: {made}; make one again from the other")
-        require_same_settings(stage, ours[stage], recipe[stage], source.path, other)
+            raise InputError(f"{path} does not belong with {other}: {made}; make one again from the other")
+        require_same_settings(stage, ours[stage], recipe[stage], path, other)
 
 
 def require_same_settings(stage: str, ours: dict[str, Any], theirs: dict[str, Any], one: Path, other: Path) -> None:

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from mmil.errors import InputError
+from mmil.stages.calls import Call
 from mmil.stages.encode import encode
 from mmil.stages.learn_codebook import learn_codebook
-from mmil.stages.parameters import Help, flag, given, options_for
+from mmil.stages.parameters import Help, flag, given
 from mmil.stages.train_classifier import train_classifier
 
 
@@ -39,9 +40,12 @@ def choose_route(route: str | None, paper_features: bool, options: Mapping[str, 
     return route
 
 
-def fit_chain(stores: list[Path], folder: Path, route: str, options: Mapping[str, Any]) -> tuple[list[Path], Path]:
-    """Run the chain into `folder`. Returns the stores that the model was trained from, and the model."""
-    made: dict[str, Any] = {"features": stores if len(stores) > 1 else stores[0]}
+def chain_calls(stores: list[Path], folder: Path, route: str, options: Mapping[str, Any]) -> list[Call]:
+    """The calls that fit a model into `folder`. The last one's input is the list of stores that it trains from."""
+    made: dict[str, Any] = {"features": stores[0]}
+    calls = []
     for stage, reads, writes in ROUTES[route]:  # a store is also the value of the option named after it
-        made[writes] = stage(made[reads], folder / f"{writes}.h5", **options_for(stage, {**options, **made}))
-    return [made["encodings"]] if "encodings" in made else stores, made["model"]
+        source = made[reads] if writes != "model" else stores if reads == "features" else [made[reads]]
+        calls.append(Call.of(stage, source, out=folder / f"{writes}.h5", options={**options, **made}))
+        made[writes] = calls[-1].out
+    return calls

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from mmil.errors import UnreadableError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.scaling import unit
 from mmil.keywords.corpora import Corpus
-from mmil.keywords.voting import Match, Passage
+from mmil.keywords.voting import Found, Match, Passage
 from mmil.stages.belonging import identity
 from mmil.stages.per_bag import write_store
 from mmil.stores.contents import Header, Item
@@ -42,6 +43,7 @@ class _Described:
             Header("corpus", {"extract": extractor.settings}),
         )
         self._entries, self._extractor = list(corpus.entries.values()), extractor
+        self.waiting = extractor.hardware.waiting
 
     def _bag(self, index: int, content: bytes, size: tuple[int, int]) -> Bag:
         name, _, passages = self._entries[index]
@@ -75,7 +77,11 @@ class _Described:
 class CorpusSearch:
     """The text of an image's nearest neighbours in an index. `queries`, if given, are searched all at once."""
 
-    def __init__(self, index: Store, neighbours: int, queries: np.ndarray | None, jobs: int | None) -> None:
+    waiting = 0
+
+    def __init__(
+        self, index: Store, neighbours: int, queries: np.ndarray | None, hardware: Hardware, jobs: int | None
+    ) -> None:
         from mmil.keywords import search
 
         self._index, self._neighbours, self._jobs = index, neighbours, jobs
@@ -83,29 +89,33 @@ class CorpusSearch:
             search.unit_halves(index.array("images/vector")),
             index.array("images/thumbnail"),
         )
+        self._nearest_rows = partial(search.nearest, corpus=self._vectors)
+        if hardware.device != "cpu" and (hardware.waiting or hardware.device != "auto"):  # else torch is not needed
+            from mmil.compute.devices import choose_device
+            from mmil.keywords.device_search import DeviceSearch
+
+            if (device := choose_device(hardware.device)).type != "cpu":
+                self._nearest_rows = partial(DeviceSearch(self._vectors, device).nearest)
         self._digests, self._queries = index.array("images/digest"), queries
         self._known: dict[bytes, np.ndarray] | None = None
         self._searching = threading.Lock()
 
     def _candidates(self, vector: np.ndarray, count: int) -> np.ndarray:
-        from mmil.keywords import search
-
         with self._searching:
             if self._known is None and self._queries is not None:
-                found = search.nearest(self._queries, self._vectors, count, self._jobs)
+                found = self._nearest_rows(self._queries, count=count, jobs=self._jobs)
                 self._known = dict(zip(map(bytes, self._queries), found, strict=True))
         known = (self._known or {}).get(bytes(vector), np.zeros(0, int))
         return (
             known
             if len(known) >= min(count, len(self._vectors))
-            else search.nearest(vector[None], self._vectors, count, 1)[0]
+            else self._nearest_rows(vector[None], count=count, jobs=1)[0]
         )
 
-    def matches(self, item: Item) -> list[Match]:
+    def find(self, item: Item) -> Found:
         images = range(len(item.bag.images))
-        return [
-            Match(weight / len(images), self._passages(row)) for i in images for row, weight in self._nearest(item, i)
-        ]
+        nearest = [neighbour for image in images for neighbour in self._nearest(item, image)]
+        return Found([Match(weight / len(images), self._passages(row)) for row, weight in nearest])
 
     def _nearest(self, item: Item, image: int) -> list[tuple[int, float]]:
         from mmil.keywords import search

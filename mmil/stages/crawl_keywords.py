@@ -1,7 +1,7 @@
 """`mmil crawl-keywords`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -9,27 +9,28 @@ from mmil.data.catalog import digest_of
 from mmil.data.tables import read_text
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
-from mmil.features.backbones.settings import BACKBONE, backbone_settings, has_tokens
 from mmil.keywords.nouns import lemma_of
 from mmil.keywords.vectors import vector_settings
 from mmil.messages import count, log
-from mmil.stages.keyword_sources import Where, crawled
+from mmil.stages.keyword_sources import Keywords, crawled, search_settings
 from mmil.stages.parameters import (
     Columns,
     Device,
     Help,
-    Index,
     Jobs,
-    KeywordSource,
     NegativeLabel,
     Out,
     Precision,
+    Shard,
     stage,
 )
-from mmil.stages.per_bag import write_store
+from mmil.stages.per_bag import each_bag, still_to_do, write_store
+from mmil.stages.sharding import sharded
 from mmil.stages.sources import Derived, open_data
-from mmil.stores.contents import Arrays, Item, Source
-from mmil.stores.reading import Store, is_hdf5
+from mmil.stages.where import Cache, HostRate, Index, KeywordSource, MaxCalls, Where
+from mmil.stores.contents import Arrays, Header, Item
+from mmil.stores.reading import Store
+from mmil.web.names import HOST_RATE, KEYS
 
 VERSION = 1  # raise it with any change to the nouns or their weights
 
@@ -41,41 +42,75 @@ def crawl_keywords(
     *,
     source: KeywordSource = None,
     index: Index = None,
+    cache: Cache = None,
+    max_calls: MaxCalls = None,
+    host_rate: HostRate = HOST_RATE,
     neighbours: Annotated[int, Help("Similar images whose text is read.", least=1, most=1000)] = 40,
     keywords: Annotated[int, Help("Most keywords of an image.", least=1, most=1000)] = 30,
     vocabulary: Annotated[Path | None, Help("Keep only the nouns in this file, one a line.")] = None,
     word_vectors: Annotated[Path | None, Help("A word2vec or GloVe file. Default: a small text model.")] = None,
+    dry_run: Annotated[bool, Help("Only say how many paid calls it would make.")] = False,
     columns: Columns = None,
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    shard: Shard = None,
     jobs: Jobs = None,
-) -> Path:
+) -> Path | dict[str, int]:
     """Gather weighted nouns for each image, from the text of similar images or from its own captions.
 
     Example: mmil crawl-keywords features.h5 --source captions.csv -o keywords.h5
     """
     words = _read_vocabulary(vocabulary) if vocabulary else None
-    with open_data(data, negative_label, "features", "regions") as images:
-        if not all(bag.images for bag in images.catalog.bags):
+    where, hardware = Where(source, index, cache, max_calls, host_rate), Hardware(device, precision)
+    with open_data(data, negative_label, "features", "regions") as whole:
+        if not all(bag.images for bag in whole.catalog.bags):
             raise InputError(f"{data}: its bags have no images, so they have no keywords")
-        if source is None and not any(image.captions for bag in images.catalog.bags for image in bag.images):
+        captioned = whole.catalog.shard or any(image.captions for bag in whole.catalog.bags for image in bag.images)
+        if source is None and not captioned:
             raise InputError(f"{data}: its images have no captions; add a caption column, or name a --source")
+        if isinstance(whole, Store):
+            whole.leave_out("instances/features", "instances/boxes", "regions/boxes", "regions/image")
+        images = sharded(whole, shard)
         settings = {
-            "search": _search_settings(images, Path(source)) if source else None,
+            "search": search_settings(images.header.recipe, where.corpus) if where.corpus else None,
+            **({"service": where.service} if where.service else {}),
             "neighbours": neighbours,
             "keywords": keywords,
             "vocabulary": digest_of(" ".join(words).encode()) if words else None,
             "vectors": vector_settings(word_vectors),
             "version": VERSION,
         }
-        where, hardware = Where(source, index), Hardware(device, precision)
+        if dry_run and not where.service:
+            return _planned(out, len(images.catalog.bags), 0, where)
         with crawled(images, settings, set(words) if words else None, where, hardware, jobs) as found:
-            found.header.learnt |= {"vocabulary/word": np.array(words, object)} if words else {}
-            inputs = [Path(source) if source else None, index, vocabulary, word_vectors]
-            write_store(Derived(found, found.header, _as_instances), out, inputs, jobs)
+            learnt = {"vocabulary/word": np.array(words, object)} if words else {}
+            header = Header("keywords", {"crawl-keywords": found.header.recipe["crawl-keywords"]}, learnt)
+            kept = Derived(found, header, _as_instances)
+            if dry_run:
+                return _planned(
+                    out, len(images.catalog.bags), _unasked(found, still_to_do(kept, out, jobs), jobs), where
+                )
+            write_store(kept, out, [where.corpus, index, vocabulary, word_vectors], jobs, named=True)
     _report_gaps(out)
     return out
+
+
+def _unasked(found: Keywords, indices: list[int], jobs: int | None) -> int:
+    """How many distinct, readable images of these bags have no reply in the cache."""
+    from mmil.stages.web_source import WebSearch
+
+    assert isinstance(found.texts, WebSearch)
+    images = (image for _, item in each_bag(found.images, indices, jobs, "counting") for image in item.bag.images)
+    return len({image.digest for image in images if not found.texts.is_cached(image)})
+
+
+def _planned(out: Path, bags: int, unasked: int, where: Where) -> dict[str, int]:
+    calls = unasked if where.max_calls is None else min(unasked, where.max_calls)
+    paid = calls if where.service in KEYS else 0
+    capped = f", leaving {count(unasked - calls, 'image')} for later" if calls < unasked else ""
+    log.info(f"{out}: would take {count(paid, 'paid call')} for {count(bags, 'bag')}{capped}; nothing was sent")
+    return {"bags": bags, "calls": calls, "paid_calls": paid}
 
 
 def _read_vocabulary(path: Path) -> list[str]:
@@ -87,17 +122,6 @@ def _read_vocabulary(path: Path) -> list[str]:
     return sorted(words | {lemma_of(word) for word in words})
 
 
-def _search_settings(images: Source, source: Path) -> dict[str, Any]:
-    """An index's own backbone, else that of the features, else the default."""
-    if is_hdf5(source):
-        with Store(source, "corpus") as index:
-            return index.recipe["extract"]
-    if not source.exists():
-        raise InputError(f"{source}: no such file or folder")
-    recipe = images.header.recipe
-    return recipe["extract"] if has_tokens(recipe) else backbone_settings(BACKBONE, None, 1, crop=False)
-
-
 def _as_instances(item: Item) -> Arrays:
     kept = {name: rows for name, rows in item.rows.items() if name.startswith(("keywords/", "bags/"))}
     return {name.replace("keywords/", "instances/"): rows for name, rows in kept.items()}
@@ -105,10 +129,14 @@ def _as_instances(item: Item) -> Arrays:
 
 def _report_gaps(out: Path) -> None:
     with Store(out) as store:
-        names = store.array("bags/name")
-        if len(foreign := names[store.array("bags/foreign_texts") > 0]):
-            log.warning(
-                f"{out}: left out text that is not English for {count(len(foreign), 'bag')} ({some(foreign.tolist())})"
-            )
-        if len(empty := names[np.diff(store.offsets["instances"]) == 0]):
-            log.warning(f"{out}: no keywords for {count(len(empty), 'bag')} ({some(empty.tolist())})")
+        if not len(names := store.array("bags/name")):
+            return
+        gaps = {
+            "left out text that is not English for": store.array("bags/foreign_texts") > 0,
+            "no keywords for": np.diff(store.offsets["instances"]) == 0,
+            "no page could be read, so the next run will try again, for": sorted(store.provisional()),
+        }
+        causes = "; `mmil dump --table skipped` says why" if "bags/cause" in store.shapes() else ""
+    for gap, which in gaps.items():
+        if bags := names[which].tolist():
+            log.warning(f"{out}: {gap} {count(len(bags), 'bag')} ({some(bags)}){causes * gap.startswith('no')}")

@@ -17,14 +17,14 @@ from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
 from mmil.scoring.names import FIGURES
 from mmil.scoring.outcome import Outcome
-from mmil.stages.chain import FITTED, Route, choose_route, fit_chain
+from mmil.stages.chain import FITTED, Route, chain_calls, choose_route
 from mmil.stages.joining import open_stores
-from mmil.stages.keyword_sources import Where
 from mmil.stages.learn_codebook import Method
 from mmil.stages.model import Model
 from mmil.stages.parameters import Help, Seed, passes_options_to, stage, whole_numbers
 from mmil.stages.split import PerClass, TestPerClass, draw_split, write_split
 from mmil.stages.testing import outcome_of, scored_test_bags
+from mmil.stages.where import Where
 from mmil.stores.contents import Arrays, Header
 from mmil.stores.outputs import claim
 
@@ -32,7 +32,7 @@ FOLDS = 5
 
 
 @stage
-@passes_options_to(*FITTED, without=["codebook", "split"])
+@passes_options_to(*FITTED, without=["codebook", "split", "shard"])
 def cross_validate(
     stores: Annotated[list[Path], Help("Features, keywords, or both.", metavar="STORE...")],
     *,
@@ -59,6 +59,7 @@ def cross_validate(
     sizes = whole_numbers("words", words, 2, 8192) if words else [None]
     with open_stores(stores, options.get("negative_label")) as source:
         header, catalog = source.header, source.catalog
+    catalog.require_whole(source.path)
     if header.kind == "encodings":
         raise InputError(f"{stores[0]}: its codebook has seen some of these bags; give the features instead")
     paper = "descriptors" in header.recipe.get("extract", {}) and len(stores) == 1
@@ -80,7 +81,7 @@ def cross_validate(
                 "seed": seed,
             }
             sweep = Header("sweep", header.recipe | {"cross-validate": protocol}, _arrays(results))
-            output.write_store(sweep, replace(catalog.take([]), skipped=[]))
+            output.write_store(sweep, replace(catalog.take([]), skipped=[], shard=None))
     return results[0] if len(results) == 1 else {"sweep": results}
 
 
@@ -114,11 +115,9 @@ def _cross_validate(
     for repeat, (train, test) in progress(fits, len(fits), "cross-validating", "fits"):
         with quietly():
             write_split(catalog, train, test, folder / "split.csv", stores[0])
-            inputs, path = fit_chain(
-                stores, folder, route, options | {"split": folder / "split.csv", "seed": seed + repeat}
-            )
-            model = Model.read(path)
-            items, _, source = scored_test_bags(model, inputs, None, False, Where(), hardware, options.get("jobs"))
+            calls = chain_calls(stores, folder, route, options | {"split": folder / "split.csv", "seed": seed + repeat})
+            model, inputs = Model.read([call() for call in calls][-1], hardware), calls[-1].inputs[0]
+            items, _, source = scored_test_bags(model, inputs, None, False, Where(), options.get("jobs"))
         outcomes[repeat].append(outcome_of(model, source, items, catalog.classes))
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat).figures() for repeat in outcomes]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from mmil.data.coco import ScoredBox, coco_of
+from mmil.errors import InputError
 from mmil.stages.parameters import Help, stage
 from mmil.stores.contents import Item
 from mmil.stores.reading import Store
@@ -53,6 +54,12 @@ def _rows(store: Path, table: str, least_score: float) -> Rows:
         "skipped": _skipped,
     }
     with Store(store, *(["keywords"] if table == "documents" else [])) as opened:
+        if (
+            table in ("main", "documents")
+            and opened.catalog.shard
+            and not (opened.catalog.bags or "codes/weights" in opened.shapes())
+        ):
+            raise InputError(f"{store}: this shard is empty")
         yield from main[opened.kind if table == "main" else table](opened)
 
 
@@ -102,6 +109,8 @@ def _bags(store: Store) -> Rows:
 def _skipped(store: Store) -> Rows:
     yield "name", "cause"
     yield from (entry[:2] for entry in store.catalog.skipped)
+    if "bags/cause" in store.shapes():  # bags that are there, but for which the web gave nothing or little
+        yield from (row for row in zip(store.catalog.names, store.array("bags/cause"), strict=True) if row[1])
 
 
 def _instances(store: Store) -> Rows:
@@ -127,7 +136,11 @@ def _encodings(store: Store) -> Rows:
 
 
 def _codes(store: Store) -> Rows:
-    classes, weights, bias = store.catalog.classes, store.array("codes/weights"), store.array("codes/bias")
+    classes, weights, bias = (
+        store.array("codes/classes").tolist(),
+        store.array("codes/weights"),
+        store.array("codes/bias"),
+    )
     if "codes/gram" in store.shapes():  # centres, which belong to no class
         classes = [""]
     each = len(weights) // len(classes)

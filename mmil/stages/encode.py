@@ -11,8 +11,9 @@ from mmil.errors import InputError
 from mmil.regions.boxes import centres
 from mmil.stages.belonging import require_made_alike
 from mmil.stages.instances import Instances, instances_of
-from mmil.stages.parameters import Help, Jobs, Out, stage
+from mmil.stages.parameters import Help, Jobs, Out, Shard, stage
 from mmil.stages.per_bag import write_store
+from mmil.stages.sharding import sharded
 from mmil.stages.sources import Derived
 from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
 from mmil.stores.reading import Store
@@ -27,6 +28,7 @@ def encode(
     levels: Annotated[
         int | None, Help("Levels of the pyramid. Default: 3 (1 + 4 + 16 cells); 1 for imported bags.", least=1, most=5)
     ] = None,
+    shard: Shard = None,
     jobs: Jobs = None,
 ) -> Path:
     """Turn each bag into one vector: each code's largest response in each cell of a pyramid.
@@ -34,8 +36,9 @@ def encode(
     Example: mmil encode features.h5 --codebook codebook.h5 -o encodings.h5
     """
     with Store(features, "features") as store, Store(codebook, "codebook") as codes:
+        codes.catalog.require_whole(codebook)
         require_made_alike(store, codes.recipe, codebook)
-        if levels and levels > 1 and "instances/boxes" not in store.shapes():
+        if levels and levels > 1 and store.catalog.bags and "instances/boxes" not in store.shapes():
             raise InputError(f"{features}: its instances have no boxes, so there is no pyramid; leave --levels out")
         levels = levels or (1 if "import" in store.recipe else 3)
         settings = {"levels": levels, "codebook": digest_of_arrays(codes.header.learnt)}
@@ -45,7 +48,7 @@ def encode(
         def compute(item: Item) -> Arrays:
             return {"bags/encoding": apply(item.bag, instances_of(item, header.recipe, windows=True))[0]}
 
-        return write_store(Derived(store, header, compute), out, [codebook], jobs)
+        return write_store(Derived(sharded(store, shard), header, compute), out, [codebook], jobs)
 
 
 def encoder(header: Header) -> Callable[[Bag, Instances], tuple[np.ndarray, np.ndarray]]:

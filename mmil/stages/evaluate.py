@@ -12,12 +12,13 @@ from mmil.scoring.classification import interval
 from mmil.scoring.localisation import first_matches, recall_figures
 from mmil.scoring.outcome import merged
 from mmil.scoring.words import Pair, word_figures
-from mmil.stages.keyword_sources import Where
 from mmil.stages.model import Model
-from mmil.stages.parameters import Columns, Device, Help, Index, Jobs, KeywordSource, Precision, Split, stage
+from mmil.stages.parameters import Columns, Device, Help, Jobs, Precision, Split, stage
 from mmil.stages.testing import bags_to_score, outcome_of, scored_test_bags
+from mmil.stages.where import Cache, HostRate, Index, KeywordSource, MaxCalls, Where
 from mmil.stores.contents import History
 from mmil.stores.reading import Store
+from mmil.web.names import HOST_RATE
 
 _OVERLAPS = (0.5, 0.7)
 
@@ -35,6 +36,9 @@ def evaluate(
     tags: Annotated[Path | None, Help("True tags to score words by: image, tag, and perhaps x0, y0, x1, y1.")] = None,
     source: KeywordSource = None,
     index: Index = None,
+    cache: Cache = None,
+    max_calls: MaxCalls = None,
+    host_rate: HostRate = HOST_RATE,
     device: Device = "auto",
     precision: Precision = "auto",
     columns: Columns = None,
@@ -51,9 +55,10 @@ def evaluate(
             if store.kind == "regions":
                 return _recall(store, split)
             return _words(store, read_truth(store.catalog, tags, synonyms), split, include_seen)
-    loaded = Model.read(model)
-    hardware = Hardware(device, precision)
-    items, counts, opened = scored_test_bags(loaded, stores, split, include_seen, Where(source, index), hardware, jobs)
+    loaded = Model.read(model, Hardware(device, precision))
+    items, counts, opened = scored_test_bags(
+        loaded, stores, split, include_seen, Where(source, index, cache, max_calls, host_rate), jobs
+    )
     figures = counts | outcome_of(loaded, opened, items).figures()
     if "crawl-keywords" in loaded.recipe and (synonyms or tags):
         tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}

@@ -14,8 +14,9 @@ from mmil.features.hub import SHORT_NAMES
 from mmil.features.settings import DESCRIPTORS, descriptor_names, paper_settings
 from mmil.regions.proposers import Proposer, Segments, proposer
 from mmil.regions.settings import MAX_SIDE, bing_settings, grid_settings
-from mmil.stages.parameters import Columns, Device, Help, Jobs, NegativeLabel, Out, Precision, Size, Tiles, stage
+from mmil.stages.parameters import Columns, Device, Help, Jobs, NegativeLabel, Out, Precision, Shard, Size, Tiles, stage
 from mmil.stages.per_bag import write_store
+from mmil.stages.sharding import sharded
 from mmil.stages.sources import FromPictures, open_data
 from mmil.stores.contents import Arrays, Header, Recipe, Source
 
@@ -40,6 +41,7 @@ def extract(
     device: Device = "auto",
     precision: Precision = "auto",
     columns: Columns = None,
+    shard: Shard = None,
     jobs: Jobs = None,
 ) -> Path:
     """Describe each region of each image by a vector.
@@ -63,7 +65,7 @@ def extract(
         else:
             recipe |= {"propose": bing_settings(CROPS, None)} if crop and not recipe else {}
             recipe["extract"] = backbone_settings(features, size, tiles, crop)
-        return write_store(extracted(source, recipe, Hardware(device, precision), {}), out, [], jobs)
+        return write_store(extracted(sharded(source, shard), recipe, Hardware(device, precision), {}), out, [], jobs)
 
 
 def extracted(source: Source, recipe: Recipe, hardware: Hardware, tuned: Arrays) -> Source:
@@ -72,7 +74,8 @@ def extracted(source: Source, recipe: Recipe, hardware: Hardware, tuned: Arrays)
     method = proposer(recipe["propose"], hardware) if "propose" in recipe else None
     header = Header("features", {name: recipe[name] for name in ("propose", "extract") if name in recipe})
     if "backbone" in settings:
-        return FromPictures(source, header, _with_regions(BackboneExtractor(settings, hardware, tuned), method, tuned))
+        compute = _with_regions(BackboneExtractor(settings, hardware, tuned), method, tuned)
+        return FromPictures(source, header, compute, hardware.waiting)
     from mmil.features.paper.extractor import PaperExtractor
 
     _require_todays_descriptors(source, settings)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mmil.compute.checkpoints import Checkpoint
 from mmil.data.catalog import Image
 from mmil.data.pictures import Picture
 from mmil.errors import InputError, UnreadableError
@@ -24,7 +25,12 @@ from mmil.stores.contents import Arrays, Source
 
 
 def finetune(
-    network: Network, frozen: Bags, training: Training, spec: dict[str, Any], resources: Resources
+    network: Network,
+    frozen: Bags,
+    training: Training,
+    spec: dict[str, Any],
+    resources: Resources,
+    checkpoint: Checkpoint,
 ) -> tuple[Arrays, Source, Bags]:
     """The tuned weights, and the source and the bags as the tuned backbone sees them."""
     source, recipe = training.source, training.source.header.recipe
@@ -48,7 +54,7 @@ def finetune(
 
     bags = frozen._replace(inputs=inputs, values=np.full(len(frozen.fold), 2**40))  # a piece for each bag
     upstream = list(weights.values()), settings.BACKBONE_LEARNING_RATE
-    train(network, bags, Schedule(**settings.FINETUNE), spec["seed"], resources.jobs, upstream)
+    train(network, bags, Schedule(**settings.FINETUNE), spec["seed"], resources.jobs, checkpoint, upstream)
     tuned = {name: weight.detach().cpu().numpy() for name, weight in weights.items()}
     learnt = {f"backbone/{name}": values for name, values in tuned.items()}
     return learnt, extracted(source, recipe, resources.hardware, tuned), bags

@@ -135,6 +135,8 @@ def _catalog(source: Path, rows: dict[str, list[Row]], skipped: list[Skipped]) -
 
 
 class _Imported:
+    waiting = 0
+
     def __init__(self, path: Path, catalog: Catalog, files: list[VectorFile]) -> None:
         self.path, self.catalog, self._files = path, catalog, files
         usable = {name: file for name, file in zip(catalog.names, files, strict=True) if not _unusable(file)}

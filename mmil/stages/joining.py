@@ -10,7 +10,7 @@ import numpy as np
 from mmil.data.catalog import Bag
 from mmil.errors import InputError, some
 from mmil.messages import count, log
-from mmil.stores.contents import Item, Source
+from mmil.stores.contents import Item, Source, digest_of_arrays
 from mmil.stores.reading import Store
 
 
@@ -19,12 +19,15 @@ class WithKeywords:
 
     def __init__(self, base: Source, keywords: Store) -> None:
         self.path, self.catalog, self.keywords, self._base = base.path, base.catalog, keywords, base
-        recipe, learnt = base.header.recipe | keywords.recipe, base.header.learnt | keywords.header.learnt
-        self.header = replace(base.header, recipe=recipe, learnt=learnt)
+        if not (base.catalog.shard and base.catalog.shard[:2] == (keywords.catalog.shard or ())[:2]):
+            keywords.catalog.require_whole(keywords.path)
+        self.waiting, learnt = base.waiting, base.header.learnt | keywords.header.learnt
+        crawl = keywords.recipe["crawl-keywords"] | {"found": _digest_of_keywords(keywords)}
+        self.header = replace(base.header, recipe=base.header.recipe | {"crawl-keywords": crawl}, learnt=learnt)
         self.offsets = (base if isinstance(base, Store) else keywords).offsets
         self._rows = {name: row for row, name in enumerate(keywords.catalog.names)}
         missing = [name for name in self.catalog.names if name not in self._rows]
-        if len(missing) == len(self.catalog.bags):
+        if missing and len(missing) == len(self.catalog.bags):
             raise InputError(f"{keywords.path} does not belong with {base.path}: they share no bag's name")
         if missing:
             log.warning(
@@ -58,6 +61,12 @@ class WithKeywords:
         item = self._base.read(index)
         self._require_same_images(item.bag)
         return item._replace(rows=item.rows | self.keywords_of(index)) if item.rows else item
+
+
+def _digest_of_keywords(store: Store) -> str:
+    """Captions and the web can change the keywords under the same settings, and what used them must then rerun."""
+    names = {"bags/name", "bags/offsets", "instances/word", "instances/weight"} & store.shapes().keys()
+    return digest_of_arrays({name: store.array(name) for name in names})
 
 
 def by_role(sources: list[Source]) -> tuple[Source | None, Store | None]:

@@ -1,12 +1,16 @@
 """`mmil learn-codebook`"""
 
 import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 
+from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.threads import in_turns, single_threaded_libraries
+from mmil.data.catalog import Shard
+from mmil.data.shards import share_of
 from mmil.errors import InputError
 from mmil.messages import count, log, progress
 from mmil.stages.parameters import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
@@ -15,6 +19,9 @@ from mmil.stages.training_rows import TrainingRows
 from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
+
+if TYPE_CHECKING:
+    from mmil.codebooks.conditioning import Conditioning
 
 Method = Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"]
 _CLUSTERED_VALUES = 60e6  # of the instances that k-means and the forest are fitted on
@@ -41,12 +48,17 @@ def learn_codebook(
     memory: Memory = MEMORY,
     seed: Seed = 0,
     columns: Columns = None,
+    shard: Annotated[
+        str | None, Help("Learn only part I of N of the classes, for `mmil merge`.", metavar="I/N")
+    ] = None,
     jobs: Jobs = None,
 ) -> Path:
     """Learn a dictionary of codes from the training bags.
 
     Example: mmil learn-codebook features.h5 --split split.csv -o codebook.h5
     """
+    if (share := share_of(shard)) and method != "mmdl":
+        raise InputError(f"--shard divides MMDL's classes; --method {method} is one job")
     with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
         training = training_bags(store, split)
         labels = training.catalog.labels
@@ -72,49 +84,67 @@ def learn_codebook(
         instances = TrainingRows(training, memory, clusters + 1 if method == "mmdl" else 2, True, seed, most_values)
         settings = {"method": method, **own, "condition": condition, "seed": seed, **instances.record}
         header = training.header("codebook", "learn-codebook", settings)
-        if output.holds(header):
-            log.info(f"{out}: up to date")
+        catalog = replace(training.classes_only, shard=Shard(*share) if share else None)
+        if output.up_to_date(header, catalog):
             return out
-        header.learnt |= _learn(instances, labels, settings, jobs)
-        header.learnt["codes/classes"] = np.array(training.catalog.classes, object)
-        output.write_store(header, training.classes_only)
-    log.info(f"{out}: {count(len(header.learnt['codes/weights']), 'code')} from {count(len(labels), 'bag')}")
+        mine = range(labels.shape[1])[slice(share.number, None, share.of) if share else slice(None)]
+        if mine:
+            rows, fitted = instances.load(condition, jobs)
+            with single_threaded_libraries():
+                if method == "mmdl":
+                    own_labels = {c: labels[:, c] for c in mine}
+                    learnt = _g_codes(
+                        rows, instances, fitted, own_labels, settings, output.checkpoint(header, catalog), jobs
+                    )
+                else:
+                    learnt = _centres(rows, instances, fitted, labels, settings, jobs)
+            header.learnt |= learnt | {"codes/classes": np.array(catalog.classes, object)[mine]}
+        output.write_store(header, catalog)
+    log.info(f"{out}: {count(len(header.learnt.get('codes/weights', ())), 'code')} from {count(len(labels), 'bag')}")
     return out
 
 
-def _learn(instances: TrainingRows, labels: np.ndarray, settings: dict[str, Any], jobs: int | None) -> Arrays:
+def _centres(
+    rows: np.ndarray,
+    instances: TrainingRows,
+    fitted: "Conditioning | None",
+    labels: np.ndarray,
+    settings: dict[str, Any],
+    jobs: int | None,
+) -> Arrays:
     from mmil.codebooks import words
     from mmil.codebooks.codebook import Codebook
 
-    rows, fitted = instances.load(settings["condition"], jobs)
-    with single_threaded_libraries():
-        if settings["method"] == "mmdl":
-            codes, objectives = _g_codes(rows, instances.offsets, labels, settings, jobs)
-            more = {"codes/objective": objectives}
-        else:
-            learn = {"kmeans": words.by_kmeans, "erc-forest": words.by_forest, "misvm-kmeans": words.by_misvm}
-            codes = learn[settings["method"]](
-                rows, instances.offsets, labels, settings["words"], settings["seed"], jobs
-            )
-            more = {"codes/gram": codes @ codes.T}
-        return Codebook.from_rows(codes, instances.dimension, fitted).arrays() | more
+    learn = {"kmeans": words.by_kmeans, "erc-forest": words.by_forest, "misvm-kmeans": words.by_misvm}
+    codes = learn[settings["method"]](rows, instances.offsets, labels, settings["words"], settings["seed"], jobs)
+    return Codebook.from_rows(codes, instances.dimension, fitted).arrays() | {"codes/gram": codes @ codes.T}
 
 
 def _g_codes(
-    rows: np.ndarray, offsets: np.ndarray, labels: np.ndarray, settings: dict[str, Any], jobs: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every class's codes, and its objective after each iteration."""
+    rows: np.ndarray,
+    instances: TrainingRows,
+    fitted: "Conditioning | None",
+    labels: dict[int, np.ndarray],
+    settings: dict[str, Any],
+    checkpoint: Checkpoint,
+    jobs: int | None,
+) -> Arrays:
+    """The codes of the classes in `labels`, and their objectives after each iteration."""
     from mmil.codebooks import mmdl
+    from mmil.codebooks.codebook import Codebook
 
     names = "clusters", "iterations", "lambda", "sigma", "portion", "condition", "solver", "tolerance"
-    loop = mmdl.Settings(*(settings[name] for name in names))
+    loop, classes = mmdl.Settings(*(settings[name] for name in names)), list(labels)
+    states = [checkpoint.saved(str(c)) for c in classes]
     tasks = [
-        mmdl.learn(rows, offsets, column, loop, np.random.default_rng([settings["seed"], c]))
-        for c, column in enumerate(labels.T)
+        mmdl.learn(rows, instances.offsets, labels[c], loop, np.random.default_rng([settings["seed"], c]), state)
+        for c, state in zip(classes, states, strict=True)
     ]
-    weights: dict[int, np.ndarray] = {}
-    objectives: list[list[float]] = [[] for _ in tasks]
-    for c, (codes, objective) in progress(in_turns(tasks, jobs), len(tasks) * loop.iterations, "codebook", "solves"):
-        weights[c] = codes
-        objectives[c].append(objective)
-    return np.concatenate([weights[c] for c in range(len(tasks))]), np.array(objectives)
+    left = sum(loop.iterations - len(state.get("objective", ())) for state in states)
+    for task, state in progress(in_turns(tasks, jobs), left, "codebook", "solves"):
+        states[task] = state
+        checkpoint.offer(str(classes[task]), state.copy)
+    # Class by class, since a product's rounding depends on its shape, and a shard must not differ from the whole.
+    books = [Codebook.from_rows(state["weights"], instances.dimension, fitted) for state in states]
+    whole = Codebook(np.vstack([book.weights for book in books]), np.hstack([book.bias for book in books]), fitted)
+    return whole.arrays() | {"codes/objective": np.array([state["objective"] for state in states])}

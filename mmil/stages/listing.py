@@ -14,6 +14,7 @@ from mmil.stages.extract import extract
 from mmil.stages.import_ import import_
 from mmil.stages.info import info
 from mmil.stages.learn_codebook import learn_codebook
+from mmil.stages.merge import merge
 from mmil.stages.pair_regions import pair_regions
 from mmil.stages.predict import predict
 from mmil.stages.propose import propose
@@ -24,5 +25,5 @@ from mmil.stages.train_classifier import train_classifier
 
 STAGES: list[Callable[..., Any]] = [
     *(demo, run, propose, extract, import_, split, learn_codebook, encode, crawl_keywords),
-    *(train_classifier, evaluate, cross_validate, predict, pair_regions, report, info, dump, download),
+    *(train_classifier, evaluate, cross_validate, predict, pair_regions, report, info, dump, merge, download),
 ]

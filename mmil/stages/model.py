@@ -13,25 +13,27 @@ from mmil.features.backbones.extractor import Hardware
 from mmil.stages.belonging import require_made_alike, require_same_settings
 from mmil.stages.extract import extracted
 from mmil.stages.joining import WithKeywords, by_role
-from mmil.stages.keyword_sources import Where, crawled
+from mmil.stages.keyword_sources import crawled
 from mmil.stages.scorers import SCORERS, decided
+from mmil.stages.sharding import sharded
 from mmil.stages.sources import Derived, open_data
+from mmil.stages.where import Where
 from mmil.stores.contents import Arrays, Header, Item, Source
 from mmil.stores.reading import Store
 
 
 class Model:
-    def __init__(self, path: Path, header: Header, catalog: Catalog) -> None:
-        self.path, self.header = path, header
+    def __init__(self, path: Path, header: Header, catalog: Catalog, hardware: Hardware) -> None:
+        self.path, self.header, self.hardware = path, header, hardware
         self.classes, self.negative_label = catalog.classes, catalog.negative_label
         self.recipe, self.learnt = self.header.recipe, self.header.learnt
         self.settings = self.recipe["train-classifier"]
         self.sees_images = "extract" in self.recipe or "import" in self.recipe
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, hardware: Hardware) -> Self:
         with Store(path, "model") as store:
-            return cls(path, store.header, store.catalog)
+            return cls(path, store.header, store.catalog, hardware)
 
     def require_fitting(self, source: Source | None, keywords: Store | None) -> None:
         """Refuse inputs that were not made as the model's were. Keywords may come from any source."""
@@ -50,7 +52,7 @@ class Model:
         return has_instances and self.sees_images and kind != "encodings"
 
     @contextmanager
-    def opened(self, inputs: list[Path], where: Where, hardware: Hardware, jobs: int | None) -> Iterator[Source]:
+    def opened(self, inputs: list[Path], where: Where, jobs: int | None, shard: str | None = None) -> Iterator[Source]:
         """The inputs, brought as far as the model's last stage takes them: features or encodings, and keywords."""
         with ExitStack() as stack:
             kinds = "regions", "features", "encodings", "keywords"
@@ -62,29 +64,33 @@ class Model:
             if self.sees_images:
                 if source is None:
                     raise InputError(f"{self.path}: needs images or their features, not keywords alone")
-                source = self.features(source, hardware)
+                source = self.features(source)
             if keywords:
                 source = WithKeywords(source or keywords, keywords)
             assert source
+            source = sharded(source, shard)
             if crawl and not keywords:
-                if crawl["search"] and not where.source:
+                searched = crawl["search"] or crawl.get("service")
+                if where.source and not searched:
+                    raise InputError(f"{self.path}: learnt from images' own captions; leave --source out")
+                if searched and not where.source:
                     raise InputError(f"{self.path}: needs keywords; give their store too, or the --source to search")
                 vocabulary = {*self.learnt["vocabulary/word"]} if crawl["vocabulary"] else None
-                source = stack.enter_context(crawled(source, crawl, vocabulary, where, hardware, jobs))
+                source = stack.enter_context(crawled(source, crawl, vocabulary, where, self.hardware, jobs))
             yield source
 
-    def features(self, source: Source, hardware: Hardware) -> Source:
+    def features(self, source: Source) -> Source:
         """The source itself, unless features have to be made from its images."""
         tuned = self.header.group("backbone")
         if source.header.kind in ("images", "regions") or tuned:  # a tuned backbone makes its own, from the images
             if "extract" not in self.recipe:
                 raise InputError(f"{self.path}: was trained on imported vectors; give it a store from `mmil import`")
-            return extracted(source, self.recipe, hardware, tuned)
+            return extracted(source, self.recipe, self.hardware, tuned)
         return source
 
     def scored(self, source: Source, locate: bool) -> Source:
         """Bags gain `bags/scores` (1, C), and with `locate` each class's box and each instance's evidence."""
-        score = SCORERS[self.settings["model"]](self.header, self.classes, locate)
+        score = SCORERS[self.settings["model"]](self.header, self.classes, locate, self.hardware.device)
 
         def compute(item: Item) -> Arrays:
             return {name: rows for name, rows in item.rows.items() if name.startswith("keywords/")} | score(item)

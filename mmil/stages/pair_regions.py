@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mmil.compute.checkpoints import Checkpoint
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
@@ -52,13 +53,11 @@ def pair_regions(
         raise InputError(f"{out}: the pairs and the tagger need a file each")
     hardware, inputs = Hardware(device, precision), [features, keywords, model, split]
     with Store(features, "features") as regions, Store(keywords, "keywords") as words:
+        regions.catalog.require_whole(features)
         joined = WithKeywords(regions, words)
-        settings: dict[str, Any] = {
-            "keywords": words.recipe["crawl-keywords"],
-            "keyword_bags": words.catalog.fingerprint(),
-        }
+        settings: dict[str, Any] = {"keywords": joined.header.recipe["crawl-keywords"]}
         if model:
-            loaded = Model.read(model)
+            loaded = Model.read(model, hardware)
             if not loaded.sees_images or not loaded.learnt.keys() & {"words/word", "nouns/ap"}:
                 raise InputError(f"{model}: is neither a joint model nor a tagger; train one on features and keywords")
             settings["model"] = digest_of_arrays(loaded.learnt)
@@ -68,13 +67,12 @@ def pair_regions(
             header = tagger_header(training, settings["keywords"], seed)
             settings["model"] = header.recipe["train-classifier"]
             with claim(out, "pairs", inputs) as output:  # refuses a wrong path before the long part
-                if not save_model and output.holds(_header(regions, settings, header), regions.catalog):
-                    log.info(f"{out}: up to date")
+                if not save_model and output.up_to_date(_header(regions, settings, header), regions.catalog):
                     return out
             loaded = _tagger(training, header, save_model, inputs, Resources(hardware, memory, jobs))
         scored = loaded.scored(joined, locate=True)
         pairs = Derived(scored, _header(regions, settings, loaded.header), lambda item: _pairs(item, loaded))
-        return write_store(pairs, out, inputs, jobs)
+        return write_store(pairs, out, inputs, jobs, named=True)
 
 
 def _header(regions: Store, settings: dict[str, Any], model: Header) -> Header:
@@ -85,14 +83,15 @@ def _tagger(
     training: Training, header: Header, path: Path | None, inputs: list[Path | None], resources: Resources
 ) -> Model:
     with claim(path, "model", inputs) if path else nullcontext() as output:
-        if path and output and output.holds(header):
-            return Model.read(path)
-        header, catalog = train_tagger(training, header, resources)
+        if path and output and output.up_to_date(header):
+            return Model.read(path, resources.hardware)
+        checkpoint = output.checkpoint(header, training.classes_only) if output else Checkpoint({}, None)
+        header, catalog = train_tagger(training, header, resources, checkpoint)
         if output:
             output.write_store(header, catalog)
     quality = [f"{noun} {100 * of['ap']:.0f}" for noun, of in noun_figures(catalog.classes, header.learnt).items()]
     log.info(f"learnt {count(len(quality), 'noun')}; held-out AP: {', '.join(quality)}")
-    return Model(path or training.source.path, header, catalog)
+    return Model(path or training.source.path, header, catalog, resources.hardware)
 
 
 def _pairs(item: Item, model: Model) -> Arrays:

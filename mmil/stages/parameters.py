@@ -51,10 +51,7 @@ Memory = Annotated[float, Help("GiB for training instances; beyond it they are s
 Columns = Annotated[
     str | None, Help("Other headers in your tables, as in label=Species,path=Photo.", metavar="ROLE=HEADER,...")
 ]
-KeywordSource = Annotated[
-    str | None, Help("A corpus of images with text, or its index. Default: the images' own captions.", metavar="CORPUS")
-]
-Index = Annotated[Path | None, Help("Where the corpus's index is kept. Default: in your cache folder.")]
+Shard = Annotated[str | None, Help("Do only part I of N, from 0. `mmil merge` joins the parts.", metavar="I/N")]
 
 MEMORY = 2.0
 

@@ -6,65 +6,73 @@ except that a lone part which holds everything becomes the output as it is.
 """
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from mmil.compute.signals import uninterrupted
 from mmil.compute.threads import in_order
 from mmil.data.catalog import Bag, Catalog, Skipped
 from mmil.errors import InputError
 from mmil.messages import count, log, progress, size
-from mmil.stores.contents import Item, Source
-from mmil.stores.outputs import Output, claim
+from mmil.stores.contents import Arrays, Item, Source
+from mmil.stores.outputs import Output, claim, part_of
 from mmil.stores.reading import Store
 from mmil.stores.writing import Writer
 
 PART_SECONDS = 45.0
-_SAMPLE = 16  # bags, spread over the data set, from which the size is estimated
+_SAMPLE, _SAMPLE_SECONDS = 16, 10.0  # bags, spread over the data set, from which the size is estimated
 _LARGE = 200e6
 _AHEAD_BYTES = 32e6  # for each thread
 _NAMED = 5
+_FEW = 20  # files: a shard of no more may have none that can be read by chance
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     path: Path
     bag: int
 
 
 class _Held(NamedTuple):
-    place: _Place
+    place: Place
     bag: Bag
     causes: dict[str, str]  # why files of its store were skipped, by digest
 
 
 def each_bag(source: Source, indices: Iterable[int], jobs: int | None, what: str) -> Iterator[tuple[int, Item]]:
-    """Read bags in order, for stages whose output is not a store."""
+    """Read bags in order, for stages that keep nothing."""
     indices = list(indices)
-    yield from zip(indices, progress(in_order(source.read, indices, jobs), len(indices), what, "bags"), strict=True)
+    items = in_order(source.read, indices, jobs, waiting=source.waiting)
+    yield from zip(indices, progress(items, len(indices), what, "bags"), strict=True)
 
 
-def write_store(source: Source, out: Path, inputs: Iterable[Path | None], jobs: int | None) -> Path:
-    with claim(out, source.header.kind, [source.path, *inputs]) as output:
-        held, old = _already_computed(source, output)
-        parts = _Parts(source, output)
-        try:
-            catalog, places = _compute(source, held, parts, jobs)
-        except (KeyboardInterrupt, SystemExit):
-            parts.close()
-            raise
-        changed = parts.computed or old is None or not old.same_as(catalog)
-        if changed:
-            parts.assemble(catalog, places)
-        for part in output.parts():
-            part.unlink(missing_ok=True)
-    reused = len(places) - parts.computed
+def write_store(
+    source: Source, out: Path, inputs: Iterable[Path | None], jobs: int | None, named: bool = False
+) -> Path:
+    with claim(out, source.header.kind, [source.path, *inputs]) as output, Pass(source, output, jobs, named) as done:
+        for _ in done.bags():
+            pass
+        changed = done.assemble()
+    reused, catalog = len(done.catalog.bags) - done.computed, done.catalog
     state = "up to date, " if not changed else f"{count(reused, 'bag')} reused, " if reused else ""
-    log.info(f"{out}: {state}{source.header.kind} of {count(len(places), 'bag')}{skipped_note(catalog.skipped)}")
+    shard = f", shard {catalog.shard.number}/{catalog.shard.of}" if catalog.shard else ""
+    log.info(
+        f"{out}: {state}{source.header.kind} of {count(len(catalog.bags), 'bag')}{shard}{skipped_note(catalog.skipped)}"
+    )
     return out
+
+
+def still_to_do(source: Source, out: Path, jobs: int | None) -> list[int]:
+    """The bags that `write_store` would compute, with `named`. Nothing is written."""
+    output = Output(out)
+    output.find_parts()
+    with Pass(source, output, jobs, named=True) as done:
+        found = in_order(done.reusable, range(len(source.catalog.bags)), jobs)
+        return [index for index, reused in enumerate(found) if not reused]
 
 
 def skipped_note(skipped: list[Skipped]) -> str:
@@ -75,25 +83,102 @@ def skipped_note(skipped: list[Skipped]) -> str:
     return f"; skipped {count(len(skipped), 'file')} ({named}{more})"
 
 
-def require_some(source: Source, readable: int, skipped: list[Skipped]) -> None:
-    if not readable:
-        first = f" ({skipped[0].name}: {skipped[0].cause})" if skipped else ""
-        raise InputError(f"{source.path}: none of its files, in {source.catalog.root}, can be read{first}")
+def require_some(path: Path, catalog: Catalog) -> None:
+    if not catalog.bags and not (catalog.shard and len(catalog.skipped) <= _FEW):
+        first = "".join(f" ({entry.name}: {entry.cause})" for entry in catalog.skipped[:1])
+        raise InputError(f"{path}: none of its files, in {catalog.root}, can be used{first}")
 
 
-def _already_computed(source: Source, output: Output) -> tuple[dict[str, _Held], Catalog | None]:
-    """Bags by digest, and the old output's catalog, as far as the same recipe made them."""
-    held: dict[str, _Held] = {}
-    old = None
-    for path in (*output.parts(), output.path):
-        with suppress(InputError), Store(path) as store:
-            if store.recipe == source.header.recipe:
-                causes = {entry.digest: entry.cause for entry in store.catalog.skipped}
-                # A copy may have other captions, so a bag is known by its name too.
-                for i, bag in enumerate(store.catalog.bags):
-                    held[bag.digest] = held[bag.digest + bag.name] = _Held(_Place(path, i), bag, causes)
-                old = store.catalog if path == output.path else None
-    return held, old
+class Pass:
+    """One pass over a source's bags. If it is cut short, its work so far is kept beside the output.
+
+    With `named`, rows depend on a bag's names and captions as well as on its images.
+    """
+
+    def __init__(self, source: Source, output: Output, jobs: int | None, named: bool) -> None:
+        self._source, self._output, self._jobs, self._named = source, output, jobs, named
+        self._parts, self._places = _Parts(source, output), list[Place]()
+        self._held: dict[Hashable, _Held] = {}
+        self._old: Catalog | None = None
+        self._opened = lru_cache(maxsize=64)(Store)  # a store that falls out closes as it is collected
+        self._results = self._compute()
+        self.catalog = source.catalog  # once all bags are done, of those that could be read
+
+    def __enter__(self) -> Self:
+        for path in (*self._output.parts, self._output.path):
+            with suppress(InputError), Store(path) as store:
+                if store.recipe == self._source.header.recipe:
+                    self._hold(store)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with closing(self._results), suppress(OSError):  # the error at hand is the one to report
+            if error and not isinstance(error, OSError):
+                self._parts.close()
+
+    @property
+    def computed(self) -> int:
+        return self._parts.computed
+
+    def _key(self, bag: Bag) -> Hashable:
+        return (bag.digest, bag.name) if self._named else bag.digest
+
+    def _hold(self, store: Store) -> None:
+        causes, provisional = {entry.digest: entry.cause for entry in store.catalog.skipped}, store.provisional()
+        for i, bag in enumerate(store.catalog.bags):
+            if i not in provisional:
+                self._held[self._key(bag)] = _Held(Place(store.path, i), bag, causes)
+        self._old = store.catalog if store.path == self._output.path else None
+
+    def reusable(self, index: int) -> tuple[Item, Place] | None:
+        if self._held and (found := self._held.get(self._key(bag := self._source.identify(index)))):
+            item = _reuse(bag, found)
+            if not self._named or item.bag.images == found.bag.images:
+                return item, found.place
+        return None
+
+    def _work(self, index: int) -> tuple[Item, Place | None]:
+        return self.reusable(index) or (self._source.read(index), None)
+
+    def _compute(self) -> Generator[tuple[Item, Place | None], None, None]:
+        total, waiting = len(self._source.catalog.bags), self._source.waiting
+        spread, deadline = range(0, total, 1 + (total - 1) // _SAMPLE or 1), time.monotonic() + _SAMPLE_SECONDS
+        in_time = takewhile(lambda _: time.monotonic() < deadline, spread)
+        sample = dict(zip(spread, list(in_order(self._work, in_time, self._jobs, 1, waiting)), strict=False))
+        sizes = [values.nbytes for item, _ in sample.values() for values in item.rows.values()]
+        self._parts.plan(sum(sizes) * total / max(1, len(sample)))
+        ahead = int(min(16, max(2, _AHEAD_BYTES * total / (1 + self._parts.planned))))  # workers go on during a write
+        yield from in_order(lambda i: sample.pop(i, None) or self._work(i), range(total), self._jobs, ahead, waiting)
+
+    def bags(self) -> Iterator[tuple[Item, Place]]:
+        """Each bag that can be read, in order. One that was computed before has no rows: `rows` reads them."""
+        source, indices, bags, skipped = self._source, [], [], list(self._source.catalog.skipped)
+        for index, (item, place) in enumerate(
+            progress(self._results, len(source.catalog.bags), source.header.kind, "bags")
+        ):
+            skipped += item.skipped
+            if place or item.rows:
+                indices.append(index)
+                bags.append(item.bag)
+                self._places.append(place or self._parts.add(index, item))
+                yield item, self._places[-1]
+        self.catalog = replace(source.catalog.take(indices), bags=bags, skipped=sorted(skipped))
+        require_some(source.path, self.catalog)
+
+    def rows(self, place: Place) -> Arrays:
+        return self._opened(place.path).rows(place.bag)
+
+    def assemble(self) -> bool:
+        """Publish the store, unless the old one is the same. Returns whether it did."""
+        if self._old and self._old.same_as(self.catalog) and {path for path, _ in self._places} <= {self._output.path}:
+            self._output.discard_parts()
+            return False
+        writer = self._parts.take_if_whole(len(self._places)) or concatenate(self._output, self._places, self._opened)
+        with uninterrupted():
+            writer.finish(self._source.header, self.catalog)
+            self._output.publish(writer.path)
+        self._opened.cache_clear()
+        return True
 
 
 def _reuse(bag: Bag, held: _Held) -> Item:
@@ -108,30 +193,6 @@ def _reuse(bag: Bag, held: _Held) -> Item:
     return Item(bag._replace(images=images), {}, skipped)
 
 
-def _compute(source: Source, held: dict[str, _Held], parts: "_Parts", jobs: int | None) -> tuple[Catalog, list[_Place]]:
-    def work(index: int) -> tuple[Item, _Place | None]:
-        if held and (bag := source.identify(index)).digest in held:
-            found = held.get(bag.digest + bag.name, held[bag.digest])
-            return _reuse(bag, found), found.place
-        return source.read(index), None
-
-    total = len(source.catalog.bags)
-    spread = range(0, total, -(-total // _SAMPLE))
-    sample = dict(zip(spread, in_order(work, spread, jobs), strict=True))
-    parts.plan([values.nbytes for item, _ in sample.values() for values in item.rows.values()], total / len(sample))
-    ahead = int(min(16, max(2, _AHEAD_BYTES * total / (1 + parts.planned))))  # so that workers go on during a write
-    results = in_order(lambda index: sample.pop(index, None) or work(index), range(total), jobs, ahead)
-    indices, bags, places, skipped = [], [], [], list(source.catalog.skipped)
-    for index, (item, place) in enumerate(progress(results, total, source.header.kind, "bags")):
-        skipped += item.skipped
-        if place or item.rows:
-            indices.append(index)
-            bags.append(item.bag)
-            places.append(place or parts.add(index, item))
-    require_some(source, len(bags), skipped)
-    return replace(source.catalog.take(indices), bags=bags, skipped=skipped), places
-
-
 class _Parts:
     def __init__(self, source: Source, output: Output) -> None:
         self._source, self._output = source, output
@@ -140,13 +201,13 @@ class _Parts:
         self._deadline = self.planned = self._written = 0.0
         self.computed = 0
 
-    def plan(self, sample_bytes: list[int], scale: float) -> None:
-        self.planned = sum(sample_bytes) * scale
+    def plan(self, planned: float) -> None:
+        self.planned = planned
         if self.planned > _LARGE:
             log.info(f"{self._output.path}: writing about {size(self.planned)}")
         self._output.require_space(self.planned)
 
-    def add(self, index: int, item: Item) -> _Place:
+    def add(self, index: int, item: Item) -> Place:
         if self._writer and time.monotonic() > self._deadline:
             first = len(self._items) == self.computed
             self.close()
@@ -158,11 +219,13 @@ class _Parts:
             self._items[index] = item._replace(rows={})
         self._written += sum(values.nbytes for values in item.rows.values())
         self.computed += 1
-        return _Place(writer.path.with_suffix(".h5"), len(self._items) - 1)
+        return Place(self._path, len(self._items) - 1)
 
     def _open(self) -> Writer:
         self._items, self._deadline = {}, time.monotonic() + PART_SECONDS
-        return self._output.writer()
+        writer = self._output.writer()
+        self._path = part_of(writer)
+        return writer
 
     def close(self) -> None:
         writer, self._writer = self._writer, None
@@ -170,23 +233,19 @@ class _Parts:
             bags = [item.bag for item in self._items.values()]
             skipped = [entry for item in self._items.values() for entry in item.skipped]
             catalog = replace(self._source.catalog.take(list(self._items)), bags=bags, skipped=skipped)
-            with uninterrupted():
-                writer.finish(self._source.header, catalog)
-                writer.path.rename(writer.path.with_suffix(".h5"))
+            self._output.keep_part(writer, self._source.header, catalog)
 
-    def assemble(self, catalog: Catalog, places: list[_Place]) -> None:
-        writer = self._writer
-        if writer is None or len(self._items) < len(places):
+    def take_if_whole(self, bags: int) -> Writer | None:
+        """The open part, if it holds all the bags. Otherwise it is closed."""
+        if len(self._items) < bags:
             self.close()
-            writer = concatenate(self._output, places)
-        writer.finish(self._source.header, catalog)
-        self._output.publish(writer.path)
+        writer, self._writer = self._writer, None
+        return writer
 
 
-def concatenate(output: Output, places: list[_Place]) -> Writer:
+def concatenate(output: Output, places: list[Place], opened: Callable[[Path], Store]) -> Writer:
     """Stream the rows at `places` into a new temporary store."""
     writer = output.writer()
-    opened = lru_cache(maxsize=64)(Store)  # a store that falls out closes as it is collected
     for path, index in progress(places, len(places), "joining", "bags"):
-        writer.append(opened(path).read(index).rows)
+        writer.append(opened(path).rows(index))
     return writer

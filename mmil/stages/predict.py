@@ -1,21 +1,28 @@
 """`mmil predict`"""
 
+from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import compress
+from itertools import accumulate, compress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+import numpy as np
+
+from mmil.data.tables import table_bytes
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
 from mmil.stages.dump import BOX, Rows, places
-from mmil.stages.keyword_sources import Where
 from mmil.stages.model import Model
-from mmil.stages.parameters import Columns, Device, Help, Index, Jobs, KeywordSource, Out, Precision, stage
-from mmil.stages.per_bag import each_bag, require_some
+from mmil.stages.parameters import Columns, Device, Help, Jobs, Out, Precision, Shard, stage
+from mmil.stages.per_bag import Pass
+from mmil.stages.sharding import write_record
+from mmil.stages.sources import Derived
+from mmil.stages.where import Cache, HostRate, Index, KeywordSource, MaxCalls, Where
 from mmil.stages.words import ranked_words
-from mmil.stores.contents import Item
-from mmil.stores.outputs import claim_table
+from mmil.stores.contents import Arrays, Header, Item, Recipe, Source, digest_of_arrays
+from mmil.stores.outputs import claim_text
+from mmil.web.names import HOST_RATE
 
 
 @stage
@@ -29,16 +36,20 @@ def predict(
     words: Annotated[Path | None, Help("Also write each bag's keywords, as the model ranks them.")] = None,
     source: KeywordSource = None,
     index: Index = None,
+    cache: Cache = None,
+    max_calls: MaxCalls = None,
+    host_rate: HostRate = HOST_RATE,
     columns: Columns = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    shard: Shard = None,
     jobs: Jobs = None,
 ) -> Path:
     """Write each bag's label and its score for each class.
 
     Example: mmil predict new_photos --model model.h5 -o predictions.csv --boxes boxes.csv
     """
-    loaded = Model.read(model)
+    loaded = Model.read(model, Hardware(device, precision))
     scores = [f"score:{name}" for name in loaded.classes]
     wanted = [
         (out, ["name", "label"], scores, _predictions),
@@ -46,32 +57,69 @@ def predict(
         (instances, ["name", "instance", "image", *BOX], scores, _instances),
         (words, ["name", "keyword", "class", "score"], [], _words),
     ]
-    paths = [path.resolve() for path, *_ in wanted if path]
-    if len(set(paths)) < len(paths):
+    tables = [_Table(path, fixed, more, rows) for path, fixed, more, rows in wanted if path]
+    if len({table.path.resolve() for table in tables}) < len(tables):
         raise InputError(f"{out}: each table needs a file of its own")
     if words and "crawl-keywords" not in loaded.recipe:
         raise InputError(f"{model}: was trained without keywords, so it ranks no words")
-    with loaded.opened(inputs, Where(source, index), Hardware(device, precision), jobs) as bags, ExitStack() as stack:
+    with (
+        loaded.opened(inputs, Where(source, index, cache, max_calls, host_rate), jobs, shard) as bags,
+        ExitStack() as stack,
+    ):
         if (boxes or instances) and not loaded.can_locate(bags.header.kind):
             raise InputError(f"{model}: finds no boxes in {bags.path}; that takes features or images, and a MIL model")
-        tables = [
-            (stack.enter_context(claim_table(path, fixed, more, [*inputs, model])), rows)
-            for path, fixed, more, rows in wanted
-            if path
-        ]
-        scored = loaded.scored(bags, locate=bool(boxes or instances))
-        skipped, done = list(bags.catalog.skipped), 0
-        for _, item in each_bag(scored, range(len(bags.catalog.bags)), jobs, "predicting"):
-            skipped += item.skipped
-            done += bool(item.rows)
-            for write, rows in tables if item.rows else ():
-                write(rows(item, loaded))
-        require_some(bags, done, skipped)
-    for entry in skipped:  # a table has no place for them
+        claimed = [stack.enter_context(claim_text(table.path, table.start, [*inputs, model])) for table in tables]
+        lengths = [[file.write(table.header) for table, (_, file) in zip(tables, claimed, strict=True)]]
+        lines = _as_lines(bags, loaded, tables, locate=bool(boxes or instances))
+        done = stack.enter_context(Pass(lines, claimed[0][0], jobs, named=True))
+        for item, place in done.bags():
+            rows = item.rows or done.rows(place)
+            lengths.append(rows["bags/lengths"][0].tolist())
+            for (_, file), end, length in zip(claimed, accumulate(lengths[-1]), lengths[-1], strict=True):
+                file.write(rows["instances/text"][end - length : end].data)
+    catalog = done.catalog
+    for table, its_lengths in zip(tables, zip(*lengths, strict=True), strict=True) if catalog.shard else ():
+        write_record(table.path, {"predict": lines.header.recipe["predict"]}, catalog, table.start, its_lengths)
+    for entry in catalog.skipped:  # a table has no place for them
         log.warning(f"skipped {entry.name}: {entry.cause}")
-    note = f"; skipped {count(len(skipped), 'image')}" if skipped else ""
-    log.info(f"{out}: predictions for {count(done, 'bag')}{note}")
+    note = f"; skipped {count(len(catalog.skipped), 'image')}" if catalog.skipped else ""
+    reused = f"{count(len(catalog.bags) - done.computed, 'bag')} reused, " * (len(catalog.bags) > done.computed)
+    log.info(f"{out}: {reused}predictions for {count(len(catalog.bags), 'bag')}{note}")
     return out
+
+
+class _Table(NamedTuple):
+    path: Path
+    columns: list[str]
+    scores: list[str]
+    rows: Callable[[Item, Model], Rows]
+
+    @property
+    def header(self) -> bytes:
+        return table_bytes([[*self.columns, *self.scores]])
+
+    @property
+    def start(self) -> bytes:
+        """What tells this kind of table, whatever the classes."""
+        return ",".join(self.columns).encode() + (b",score:" if self.scores else b"\n")
+
+
+def _as_lines(bags: Source, model: Model, tables: list[_Table], locate: bool) -> Source:
+    """Each bag's lines of each table, one after the other, so that they are kept and resumed like any rows."""
+
+    def compute(item: Item) -> Arrays:
+        texts = [table_bytes(table.rows(item, model)) for table in tables]
+        return {
+            "instances/text": np.frombuffer(b"".join(texts), np.uint8),
+            "bags/lengths": np.array([[*map(len, texts)]]),
+        }
+
+    recipe: Recipe = {
+        "predict": {"model": digest_of_arrays(model.learnt | {"classes": np.array(model.classes, object)})},
+        "input": bags.header.recipe,
+        "tables": {"columns": [table.columns for table in tables]},
+    }
+    return Derived(model.scored(bags, locate), Header("predictions", recipe), compute)
 
 
 def _predictions(item: Item, model: Model) -> Rows:

@@ -21,12 +21,14 @@ from mmil.stages.parameters import (
     NegativeLabel,
     Out,
     Precision,
+    Shard,
     Size,
     Tiles,
     stage,
     whole_numbers,
 )
 from mmil.stages.per_bag import write_store
+from mmil.stages.sharding import sharded
 from mmil.stages.sources import Derived, Files, FromPictures, open_data
 from mmil.stores.contents import Arrays, Header, Item, Source, stacked
 
@@ -58,6 +60,7 @@ def propose(
     device: Device = "auto",
     precision: Precision = "auto",
     columns: Columns = None,
+    shard: Shard = None,
     jobs: Jobs = None,
 ) -> Path:
     """Choose the regions of each image that become its instances.
@@ -81,7 +84,7 @@ def propose(
             if not has_tokens({"extract": tokens}):
                 raise InputError(f"{data}: has no token grid; extract with a backbone, and without --crop")
             settings = segment_settings(max_regions, tokens)
-        return write_store(proposed(source, settings, Hardware(device, precision)), out, [boxes], jobs)
+        return write_store(sharded(proposed(source, settings, Hardware(device, precision)), shard), out, [boxes], jobs)
 
 
 def proposed(source: Source, settings: dict[str, Any], hardware: Hardware) -> Source:
@@ -102,7 +105,7 @@ def proposed(source: Source, settings: dict[str, Any], hardware: Hardware) -> So
 
     if source.header.kind == "features":
         return Derived(source, header, from_tokens)
-    return FromPictures(source, header, from_picture)
+    return FromPictures(source, header, from_picture, hardware.waiting if isinstance(method, Segments) else 0)
 
 
 def _inside(boxes: np.ndarray, picture: Picture) -> np.ndarray:

@@ -45,6 +45,8 @@ def report(
         raise InputError(f"{images}: no such folder")
     with ExitStack() as stack:
         opened = [stack.enter_context(Store(path)) for path in dict.fromkeys(stores)]
+        for store in opened:
+            store.catalog.require_whole(store.path)
         output = stack.enter_context(claim(out, _START.encode(), stores))
         for store in opened if images else ():
             store.catalog.root = str(images)
@@ -86,7 +88,7 @@ def _content(stores: list[Store], hardware: Hardware, materials: "Materials") ->
         return [store for kind in kinds for store in stores if store.kind == kind]
 
     data = next(iter(of_kind(*_WITH_BAGS)), None)
-    models = [Model(store.path, store.header, store.catalog) for store in of_kind("model")]
+    models = [Model(store.path, store.header, store.catalog, hardware) for store in of_kind("model")]
     sweeps = {}
     for store in of_kind("sweep"):
         columns = store.header.group("sweep")
@@ -99,7 +101,7 @@ def _content(stores: list[Store], hardware: Hardware, materials: "Materials") ->
     content = {
         "title": Path(data.catalog.root).name if data else stores[0].path.name,
         "data": data and data_section(data, materials),
-        "models": [model_section(model, stores, _PHOTOS // len(models), hardware, materials) for model in models],
+        "models": [model_section(model, stores, _PHOTOS // len(models), materials) for model in models],
         "pairs": [group for store in of_kind("pairs")[:1] for group in pairs_section(store, materials)],
         "sweeps": sweeps,
         "codebooks": codebooks,

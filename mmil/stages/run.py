@@ -1,24 +1,31 @@
 """`mmil run`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+from mmil.data.catalog import Catalog
 from mmil.errors import InputError
-from mmil.features.backbones.settings import BACKBONE
+from mmil.features.backbones.settings import BACKBONE, locate_again
+from mmil.features.hub import locate
 from mmil.features.settings import descriptor_names
+from mmil.keywords.vectors import vector_settings
 from mmil.stages import split as splitting
-from mmil.stages.chain import FITTED, Route, choose_route, fit_chain
+from mmil.stages.calls import Call
+from mmil.stages.chain import FITTED, Route, chain_calls, choose_route
 from mmil.stages.crawl_keywords import crawl_keywords
 from mmil.stages.evaluate import evaluate
 from mmil.stages.extract import extract
-from mmil.stages.model import Model
+from mmil.stages.keyword_sources import search_settings
 from mmil.stages.pair_regions import pair_regions
 from mmil.stages.parameters import Help, flag, given, options_for, passes_options_to, stage
 from mmil.stages.propose import Data, Method, propose
 from mmil.stages.report import report
 from mmil.stages.selection import parts_of
-from mmil.stages.tagger import noun_figures
-from mmil.stores.reading import Store
+from mmil.stages.slurm import Slurm, run_on_slurm
+from mmil.stages.sources import open_data
+from mmil.stages.tagger import nouns_learnt
+from mmil.stages.where import Where
+from mmil.stores.reading import is_hdf5
 
 Folder = Annotated[Path, Help("The folder for the results.", metavar="DIR")]
 
@@ -31,7 +38,8 @@ Folder = Annotated[Path, Help("The folder for the results.", metavar="DIR")]
     propose,
     crawl_keywords,
     pair_regions,
-    without=["codebook", "model", "save_model"],
+    Slurm,
+    without=["codebook", "model", "save_model", "shard"],
 )
 def run(
     data: Data,
@@ -39,6 +47,7 @@ def run(
     *,
     route: Route = None,
     regions: Annotated[Method | None, Help("The method of `propose`. Default: a grid of patches or tokens.")] = None,
+    executor: Annotated[Literal["local", "slurm"], Help("slurm submits the stages as jobs.")] = "local",
     **options: Any,
 ) -> dict[str, Any]:
     """Run the whole chain on your data and leave model.h5 and report.html. It redoes only what changed.
@@ -49,55 +58,82 @@ def run(
     """
     if out.resolve() == data.resolve():
         raise InputError(f"{out}: is the input folder; choose another output")
-    chosen = choose_route(route, bool(descriptor_names(options.get("features", BACKBONE))), options)
-    features = _features(data, out, regions, options)
-    with Store(features) as store:
-        unlabelled = not store.catalog.labelled.any()
-        captioned = any(image.captions for bag in store.catalog.bags for image in bag.images)
-    if unlabelled and (captioned or options.get("source")):
-        return _tag(features, out, options)
+    if executor == "local" and (unused := given(options, [Slurm], but=[])):
+        raise InputError(f"{flag(unused[0])} is for a cluster; add --executor slurm")
+    paper = bool(descriptor_names(options.get("features", BACKBONE)))
+    chosen = choose_route(route, paper, options)
+    with open_data(data, options.get("negative_label"), "regions") as source:
+        catalog = source.catalog
+    catalog.require_whole(data)
+    captioned = any(image.captions for bag in catalog.bags for image in bag.images)
+    tagging = not catalog.labelled.any() and bool(captioned or options.get("source"))
+    calls = _features(data, out, regions, paper, options)
+    calls += _tagger(out, options) if tagging else _classifier(data, catalog, out, chosen, options)
+    if options.get("dry_run"):
+        return dict(Call.of(crawl_keywords, data, out=out / "keywords.h5", options=options)())
+    if executor == "local":
+        return next(result for result in [call() for call in calls] if isinstance(result, dict))
+    _fetch_weights(regions, paper, tagging, options)
+    return run_on_slurm(calls, data, catalog, out, Slurm(**options_for(Slurm, options)), options.get("jobs"))
+
+
+def _fetch_weights(regions: Method | None, paper: bool, tagging: bool, options: dict[str, Any]) -> None:
+    """Before anything is submitted, since a compute node may have no network."""
+    if not paper or regions == "segments":
+        locate(BACKBONE if paper else options.get("features", BACKBONE))
+    if tagging:
+        vector_settings(options.get("word_vectors"))
+        corpus = Where(options.get("source")).corpus
+        if corpus and (paper or options.get("crop") or is_hdf5(corpus) or not corpus.exists()):
+            locate_again(search_settings({}, corpus))
+
+
+def _features(data: Path, out: Path, regions: Method | None, paper: bool, options: dict[str, Any]) -> list[Call]:
+    calls = []
+    if regions or given(options, [propose], but=[extract, *FITTED]):
+        chosen = {name: value for name, value in options.items() if value is not None} | {"method": regions or "grid"}
+        if paper:
+            del chosen["features"]  # they have no tokens to group
+        calls.append(Call.of(propose, data, out=out / "regions.h5", options=chosen))
+    return [*calls, Call.of(extract, calls[0].out if calls else data, out=out / "features.h5", options=options)]
+
+
+def _tagger(out: Path, options: dict[str, Any]) -> list[Call]:
+    """With no labels, learn the nouns of the images' text."""
+    features, keywords, model, pairs = (out / f"{name}.h5" for name in ("features", "keywords", "model", "pairs"))
+    return [
+        Call.of(crawl_keywords, features, out=keywords, options=options),
+        Call.of(pair_regions, features, keywords, out=pairs, options=options | {"save_model": model}),
+        Call(nouns_learnt, (model,), None, {}),
+        Call.of(report, [features, model, pairs], out=out / "report.html", options=options),
+    ]
+
+
+def _classifier(data: Path, catalog: Catalog, out: Path, route: str, options: dict[str, Any]) -> list[Call]:
+    catalog.require_labels(data)
     if unused := given(options, [crawl_keywords, pair_regions], but=[extract, *FITTED]):
         raise InputError(
             f"{flag(unused[0])} is for images without labels; `train-classifier` takes keywords beside labels"
         )
-    options["split"] = _split(features, out, options)
-    stores, model = fit_chain([features], out, chosen, options)
-    figures = evaluate(stores, model=model, **options_for(evaluate, options))
-    report([features, *stores, model], out / "report.html", **options_for(report, options))
-    return figures
+    features, calls = out / "features.h5", []
+    if _draws_split(data, catalog, options):
+        calls.append(Call.of(splitting.split, features, out=out / "split.csv", options=options))
+        options = options | {"split": calls[0].out}
+    calls += chain_calls([features], out, route, options)
+    stores, model = calls[-1].inputs[0], calls[-1].out
+    return [
+        *calls,
+        Call.of(evaluate, stores, out=None, options=options | {"model": model}),
+        Call.of(report, [features, *stores, model], out=out / "report.html", options=options),
+    ]
 
 
-def _tag(features: Path, out: Path, options: dict[str, Any]) -> dict[str, Any]:
-    """With no labels, learn the nouns of the images' text."""
-    keywords = crawl_keywords(features, out / "keywords.h5", **options_for(crawl_keywords, options))
-    pair_regions(
-        features, keywords, out / "pairs.h5", save_model=out / "model.h5", **options_for(pair_regions, options)
-    )
-    report([features, out / "model.h5", out / "pairs.h5"], out / "report.html", **options_for(report, options))
-    model = Model.read(out / "model.h5")
-    return {"nouns": noun_figures(model.classes, model.learnt)}
-
-
-def _features(data: Path, out: Path, regions: Method | None, options: dict[str, Any]) -> Path:
-    if regions or given(options, [propose], but=[extract, *FITTED]):
-        options = options | {"method": regions or "grid"}
-        chosen = {name: value for name, value in options_for(propose, options).items() if value is not None}
-        if regions == "segments" and descriptor_names(chosen.get("features", BACKBONE)):
-            del chosen["features"]  # paper features have no tokens to group
-        data = propose(data, out / "regions.h5", **chosen)
-    return extract(data, out / "features.h5", **options_for(extract, options))
-
-
-def _split(features: Path, out: Path, options: dict[str, Any]) -> Path | None:
-    """The user's split, or None for the data set's own, or else a drawn one."""
+def _draws_split(data: Path, catalog: Catalog, options: dict[str, Any]) -> bool:
+    """Not if the user gave one, nor if the data set has its own and no other is asked for."""
     asked = given(options, [splitting.split], but=FITTED)
     if options.get("split"):
         if asked:
             raise InputError("give --split or the options that draw one, not both")
-        return Path(options["split"])
-    with Store(features) as store:
-        parts = parts_of(store.catalog, features, None)
-        own = parts is not None and (store.catalog.labelled & (parts == "test")).any()
-    if own and not asked:
-        return None
-    return splitting.split(features, out / "split.csv", **options_for(splitting.split, options))
+        return False
+    parts = parts_of(catalog, data, None)
+    return bool(asked) or parts is None or not (catalog.labelled & (parts == "test")).any()

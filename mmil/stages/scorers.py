@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mmil.compute.groups import from_group
 from mmil.regions.boxes import iou, rescale
 from mmil.scoring.decisions import decide, evidence_of, probabilities
 from mmil.stages.encode import encoder
@@ -19,10 +20,13 @@ def decided(scores: np.ndarray, learnt: Arrays) -> np.ndarray:
     return decide(scores, learnt.get("decision/thresholds"), bool(learnt["decision/at_most_one"]))
 
 
-def svm_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
+def svm_scorer(model: Header, classes: list[str], locate: bool, device: str) -> Scorer:
     from mmil.svm.classifier import Classifier
 
-    classifier, encode = Classifier.from_arrays(model.learnt), encoder(model) if "encode" in model.recipe else None
+    classifier, encode = (
+        from_group(Classifier, model.learnt, "classifier"),
+        encoder(model) if "encode" in model.recipe else None,
+    )
 
     def score(item: Item) -> Arrays:
         if encode is None or "bags/encoding" in item.rows:
@@ -42,7 +46,7 @@ def svm_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
     return score
 
 
-def misvm_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
+def misvm_scorer(model: Header, classes: list[str], locate: bool, device: str) -> Scorer:
     from mmil.codebooks.codebook import Codebook
 
     codebook = Codebook.from_arrays(model.learnt)
@@ -57,13 +61,14 @@ def misvm_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
     return score
 
 
-def network_scorer(model: Header, classes: list[str], locate: bool) -> Scorer:
+def network_scorer(model: Header, classes: list[str], locate: bool, device: str) -> Scorer:
+    from mmil.compute.devices import choose_device
     from mmil.networks.network import Network
     from mmil.regions.extent import Extent
 
     settings = model.recipe["train-classifier"]
-    network = Network.from_arrays(settings, model.learnt)
-    extent = Extent.from_arrays(model.learnt) if "extent/mean" in model.learnt else None
+    network = Network.from_arrays(settings, model.learnt).to(choose_device(device))
+    extent = from_group(Extent, model.learnt, "extent") if "extent/mean" in model.learnt else None
 
     def evidence(features: np.ndarray) -> np.ndarray:
         return evidence_of(network.instance_scores("regions", features), settings["exclusive"])

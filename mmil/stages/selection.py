@@ -61,10 +61,11 @@ class Training:
     @property
     def classes_only(self) -> Catalog:
         """The catalog of a codebook or model, which holds no bags."""
-        return replace(self.catalog.take([]), root="", skipped=[])
+        return replace(self.catalog.take([]), root="", skipped=[], shard=None)
 
 
 def training_bags(source: Stored, split: Path | None) -> Training:
+    source.catalog.require_whole(source.path)
     source.catalog.require_labels(source.path)
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
     return record_training(source, indices, _teachable(source.catalog.take(indices), source.path), parts)
@@ -72,6 +73,7 @@ def training_bags(source: Stored, split: Path | None) -> Training:
 
 def bags_to_fit(source: Stored, split: Path | None, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Which of the `usable` bags train, and the split that says so."""
+    source.catalog.require_whole(source.path)
     parts = parts_of(source.catalog, source.path, split, source.header.history)
     indices = np.flatnonzero(usable if parts is None else usable & (parts == "train"))
     if not len(indices):

@@ -17,6 +17,8 @@ from mmil.stores.reading import Store, is_hdf5
 class Files:
     """A data set's image files: the start of every chain."""
 
+    waiting = 0
+
     def __init__(self, path: Path) -> None:
         self.path, self.header, self.catalog = path, Header("images"), read_data(path)
         self._boxes: dict[str, np.ndarray] | None = None
@@ -65,9 +67,9 @@ def unchanged_picture(path: Path, digest: str) -> Picture:
 class Derived:
     """`compute` applied to each bag of another source."""
 
-    def __init__(self, source: Source, header: Header, compute: Callable[[Item], Arrays]) -> None:
+    def __init__(self, source: Source, header: Header, compute: Callable[[Item], Arrays], waiting: int = 0) -> None:
         self.path, self.catalog, self.header = source.path, source.catalog, header
-        self._source, self._compute = source, compute
+        self._source, self._compute, self.waiting = source, compute, max(waiting, source.waiting)
 
     def identify(self, index: int) -> Bag:
         return self._source.identify(index)
@@ -83,9 +85,11 @@ class Derived:
 class FromPictures:
     """`compute` applied to each image file of a source, with its regions' boxes if the source has any."""
 
-    def __init__(self, source: Source, header: Header, compute: Callable[[Picture, np.ndarray | None], Arrays]) -> None:
+    def __init__(
+        self, source: Source, header: Header, compute: Callable[[Picture, np.ndarray | None], Arrays], waiting: int = 0
+    ) -> None:
         self.path, self.catalog, self.header = source.path, source.catalog, header
-        self._source, self._compute = source, compute
+        self._source, self._compute, self.waiting = source, compute, waiting
 
     def identify(self, index: int) -> Bag:
         return self._source.identify(index)

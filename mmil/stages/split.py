@@ -7,10 +7,11 @@ import numpy as np
 
 from mmil.data import splits
 from mmil.data.catalog import Catalog
+from mmil.data.tables import table_bytes
 from mmil.errors import InputError
 from mmil.messages import count, log
 from mmil.stages.parameters import Help, Out, Seed, stage
-from mmil.stores.outputs import claim_table
+from mmil.stores.outputs import claim_text
 from mmil.stores.reading import Store
 
 TEST_FRACTION = 0.2
@@ -47,8 +48,8 @@ def split(
 
 def write_split(catalog: Catalog, train: np.ndarray, test: np.ndarray, out: Path, store: Path) -> None:
     rows = [(catalog.bags[i].name, "train" if train[i] else "test") for i in np.flatnonzero(train | test)]
-    with claim_table(out, ["name", "split"], [], [store]) as write:
-        write(rows)
+    with claim_text(out, header := b"name,split\n", [store]) as (_, file):
+        file.write(header + table_bytes(rows))
 
 
 def draw_split(
@@ -62,6 +63,7 @@ def draw_split(
     """Which bags train and which test."""
     if test_per_class and not per_class:
         raise InputError("--test-per-class needs --per-class")
+    catalog.require_whole(store)
     labelled, unit = catalog.labelled, splits.units(catalog)
     catalog.require_labels(store)
     if per_class is None:

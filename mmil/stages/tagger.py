@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mmil.compute.checkpoints import Checkpoint
 from mmil.data.catalog import Catalog
 from mmil.errors import InputError, some
 from mmil.keywords.unseen import UNSEEN
@@ -17,6 +18,7 @@ from mmil.stages.selection import Training, bags_to_fit, record_training
 from mmil.stages.train_classifier import decision_arrays
 from mmil.stages.train_network import Resources, Shape, network_settings, train_network
 from mmil.stores.contents import Arrays, Header, Stored
+from mmil.stores.reading import Store
 
 PRESENT, ABSENT = 0.2, 0.05  # a keyword's weight from which it is a label, and below which it is none
 _LEAST_AUROC = 0.7
@@ -56,9 +58,11 @@ def tagger_header(training: Training, keywords: dict[str, Any], seed: int) -> He
     return training.header("model", "train-classifier", settings | {"keywords": keywords})
 
 
-def train_tagger(training: Training, header: Header, resources: Resources) -> tuple[Header, Catalog]:
+def train_tagger(
+    training: Training, header: Header, resources: Resources, checkpoint: Checkpoint
+) -> tuple[Header, Catalog]:
     """The model and its classes: the nouns that were learnt, as far as held-out bags tell."""
-    learnt, logits = train_network(training, header.recipe["train-classifier"], resources)
+    learnt, logits = train_network(training, header.recipe["train-classifier"], resources, checkpoint)
     scored = ~np.isnan(logits[:, 0])
     logits, labels = logits[scored], training.catalog.labels[scored]
     ap = np.array([average_precision(*pair)[1] for pair in zip(logits.T, labels.T, strict=True)])
@@ -93,6 +97,11 @@ def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:
     axes |= {name: 1 for name in arrays if ".out." in name or name == "extent/weights"}
     axes["network/bias"] = 2
     return {name: values.compress(kept, axes[name]) if name in axes else values for name, values in arrays.items()}
+
+
+def nouns_learnt(tagger: Path) -> dict[str, Any]:
+    with Store(tagger, "model") as store:
+        return {"nouns": noun_figures(store.catalog.classes, store.header.learnt)}
 
 
 def noun_figures(classes: list[str], learnt: Arrays) -> dict[str, dict[str, float]]:

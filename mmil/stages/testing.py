@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from mmil.errors import InputError, some
-from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
 from mmil.scoring.outcome import Outcome
-from mmil.stages.keyword_sources import Where
 from mmil.stages.model import Model
 from mmil.stages.per_bag import each_bag, require_some
 from mmil.stages.selection import parts_of
+from mmil.stages.where import Where
 from mmil.stages.words import ranked_words
 from mmil.stores.contents import Arrays, History, Item, Source, stacked
 
@@ -24,11 +23,10 @@ def scored_test_bags(
     split: Path | None,
     include_seen: bool,
     where: Where,
-    hardware: Hardware,
     jobs: int | None,
 ) -> tuple[dict[int, Item], dict[str, Any], Source]:
     """The test bags with their scores, and their boxes where there are true ones; the counts; and their source."""
-    with model.opened(stores, where, hardware, jobs) as source:
+    with model.opened(stores, where, jobs) as source:
         indices, counts = bags_to_score(source, source.catalog.labelled, model.header.history, split, include_seen)
         items, skipped = scored_bags(model, source, indices, jobs)
     return items, counts | {"bags": len(items), "skipped": skipped}, source
@@ -44,7 +42,7 @@ def scored_bags(model: Model, source: Source, indices: list[int], jobs: int | No
     }
     skipped = [*source.catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
     items = {index: item for index, item in items.items() if item.rows}
-    require_some(source, len(items), skipped)
+    require_some(source.path, replace(source.catalog.take(list(items)), skipped=skipped))
     return items, len(skipped)
 
 
@@ -85,6 +83,7 @@ def bags_to_score(
     source: Source, scorable: np.ndarray, history: History, split: Path | None, include_seen: bool
 ) -> tuple[list[int], dict[str, Any]]:
     """Which of the `scorable` bags to score, given what a fit saw, and the counts that go with every result."""
+    source.catalog.require_whole(source.path)
     bags = [source.identify(index) for index in range(len(scorable))]
     parts = parts_of(replace(source.catalog, bags=bags), source.path, split, history, source.header.history)
     tests = np.flatnonzero(scorable if parts is None else scorable & (parts == "test")).tolist()

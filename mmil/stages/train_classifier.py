@@ -1,6 +1,7 @@
 """`mmil train-classifier`"""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -90,6 +91,7 @@ def train_classifier(
         if finetune and (len(stores) > 1 or not has_tokens(source.header.recipe)):
             raise InputError(f"{source.path}: --finetune needs a backbone's features alone, made without --crop")
         training = training_bags(source, split)
+        fit: Callable[..., tuple[Arrays, np.ndarray]]
         if classifier == "network":
             shape = Shape(pooling, hidden, attention, epochs, learning_rate, blocks * finetune)
             settings = network_settings(training, shape, seed)
@@ -101,9 +103,10 @@ def train_classifier(
         else:
             settings, fit = {"model": "svm", "cost": cost, "seed": seed}, partial(train_svm, training, cost, seed, jobs)
         header = training.header("model", "train-classifier", settings)
-        if output.holds(header):
-            log.info(f"{out}: up to date")
+        if output.up_to_date(header, training.classes_only):
             return out
+        if classifier == "network":
+            fit = partial(fit, checkpoint=output.checkpoint(header, training.classes_only))
         (learnt, held_out), labels = fit(), training.catalog.labels
         if isinstance(source, WithKeywords):
             header.learnt |= word_arrays(source, training)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mmil.compute.groups import as_group
 from mmil.compute.threads import in_order
 from mmil.messages import progress
 from mmil.networks.network import Network
@@ -34,4 +35,4 @@ def train_extent(
     present = [np.flatnonzero(column > 0) for column in labels.T]
     chosen = np.unique(np.concatenate([bags[:: -(-len(bags) // _BAGS)] for bags in present]))
     extent.fit(sample, progress(in_order(contrasts, chosen, jobs), len(chosen), "boxes", "bags"))
-    return extent.arrays()
+    return as_group(extent, "extent")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.threads import single_threaded_libraries
 from mmil.data.catalog import is_exclusive
 from mmil.features.backbones.extractor import Hardware
@@ -63,7 +64,9 @@ def _values(training: Training, branches: dict[str, Any]) -> np.ndarray:
     return counts * next(iter(branches.values()))["dimension"]
 
 
-def train_network(training: Training, spec: dict[str, Any], resources: Resources) -> tuple[Arrays, np.ndarray]:
+def train_network(
+    training: Training, spec: dict[str, Any], resources: Resources, checkpoint: Checkpoint
+) -> tuple[Arrays, np.ndarray]:
     """What was learnt, and the training bags' held-out logits."""
     import torch
 
@@ -94,13 +97,13 @@ def train_network(training: Training, spec: dict[str, Any], resources: Resources
         network = Network(spec, labels.shape[1], seed)
         network.learn_standardisation(thinned_rows(features, len(labels), jobs))
         loop.centre(network.to(device), bags)
-        curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs)
+        curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs, checkpoint)
         learnt: Arrays = {}
         if spec["finetune"]:
             from mmil.stages.finetune import finetune
 
             kept.cache_clear()
-            learnt, source, bags = finetune(network, bags, training, spec, resources)
+            learnt, source, bags = finetune(network, bags, training, spec, resources, checkpoint)
         logits = loop.mix_experts(network, bags, jobs)
         kept.cache_clear()
         if has_tokens(source.header.recipe):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mmil.compute.groups import as_group
 from mmil.features.scaling import standardisation
 from mmil.stages.instances import instances_of
 from mmil.stages.selection import Training
@@ -50,4 +51,4 @@ def train_svm(training: Training, cost: float | None, seed: int, jobs: int | Non
         rows, training.catalog.labels, training.folds(FOLDS, seed), costs, seed, jobs
     )
     fitted = classifier.Classifier(mean, scale, lengths, weights[:, :width], classifier.BIAS * weights[:, width])
-    return fitted.arrays() | {"classifier/cost": np.array(cost)}, scores
+    return as_group(fitted, "classifier") | {"classifier/cost": np.array(cost)}, scores

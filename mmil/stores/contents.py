@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from mmil.compute.groups import Arrays, below
 from mmil.data.catalog import Bag, Catalog, Skipped, digest_of
 
-Arrays = dict[str, np.ndarray]  # by path in the store, such as "instances/boxes"
 Recipe = dict[str, dict[str, Any]]  # the settings of each stage so far, by its name
+
+PROVISIONAL = "bags/provisional"  # 1 where a passing fault kept a bag's rows from being all that they could be
 
 
 @dataclass
@@ -36,9 +38,7 @@ class Header:
 
     def group(self, name: str) -> Arrays:
         """The learnt arrays below `name`, by the rest of their paths."""
-        return {
-            path.removeprefix(f"{name}/"): values for path, values in self.learnt.items() if path.startswith(f"{name}/")
-        }
+        return below(self.learnt, name)
 
     def then(self, kind: str, stage: str, settings: dict[str, Any]) -> Self:
         """The header of what `stage` makes from this."""
@@ -58,6 +58,7 @@ class Source(Protocol):
     """Bags on demand: from a store, or computed from images or from another source."""
 
     path: Path
+    waiting: int  # threads beyond the cores that `read` can keep busy, as it waits for a GPU or the web
 
     @property
     def header(self) -> Header: ...

@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import h5py
 import numpy as np
 
 from mmil import __version__
-from mmil.data.catalog import Bag, Catalog, Image, Skipped, TrueBox
+from mmil.data.catalog import Bag, Catalog, Image, Shard, Skipped, TrueBox
 from mmil.stores.contents import Arrays, Header, History
 
 FORMAT, FORMAT_VERSION = "mmil", 1
@@ -17,7 +17,7 @@ FORMAT, FORMAT_VERSION = "mmil", 1
 # Tables with any number of rows for each bag, and the dataset that says which rows are whose.
 OFFSETS = {"instances": "bags/offsets", "images": "bags/image_offsets", "regions": "bags/region_offsets"}
 _CATALOG_COLUMNS = {
-    *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split"),
+    *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split", "bags/place"),
     *("images/path", "images/digest", "images/size"),
     *OFFSETS.values(),
 }
@@ -70,6 +70,7 @@ def attributes(header: Header, catalog: Catalog) -> dict[str, Any]:
         "written_by": f"mmil {__version__}",
         "root": catalog.root,
         "negative_label": catalog.negative_label,
+        **({"shard": json.dumps(catalog.shard._asdict())} if catalog.shard else {}),
     }
 
 
@@ -102,6 +103,7 @@ def catalog_arrays(catalog: Catalog) -> Arrays:
         "truth/boxes": np.array([thing.box for _, thing in objects], np.int32).reshape(-1, 4),
         "truth/difficult": np.array([thing.difficult for _, thing in objects], np.int8),
         **{f"skipped/{name}": text(getattr(entry, name) for entry in catalog.skipped) for name in Skipped._fields},
+        **({"bags/place": np.array([bag.place for bag in bags], np.int64)} if catalog.shard else {}),
     }
 
 
@@ -116,13 +118,19 @@ def read_catalog(file: h5py.File) -> Catalog:
         for row, (path, digest, size) in enumerate(_rows(file, "images", "path", "digest", "size"))
     ]
     offsets = file["bags/image_offsets"][:].tolist()
+    shard = read_shard(file.attrs)
+    columns = "name", "group", "split", "digest", *(["place"] if shard else [])
     bags = [
-        Bag(name, tuple(images[offsets[i] : offsets[i + 1]]), group, split, digest)
-        for i, (name, group, split, digest) in enumerate(_rows(file, "bags", "name", "group", "split", "digest"))
+        Bag(name, tuple(images[offsets[i] : offsets[i + 1]]), *rest)
+        for i, (name, *rest) in enumerate(_rows(file, "bags", *columns))
     ]
     skipped = [Skipped(*entry) for entry in _rows(file, "skipped", *Skipped._fields)]
-    classes = values_of(file["classes"]).tolist()
-    return Catalog(file.attrs["root"], classes, bags, file["bags/labels"][:], file.attrs["negative_label"], skipped)
+    classes, labels = values_of(file["classes"]).tolist(), file["bags/labels"][:]
+    return Catalog(file.attrs["root"], classes, bags, labels, file.attrs["negative_label"], skipped, shard)
+
+
+def read_shard(attributes: Mapping[str, Any]) -> Shard | None:
+    return Shard(**json.loads(attributes["shard"])) if "shard" in attributes else None
 
 
 def _rows(file: h5py.File, table: str, *columns: str) -> Iterable[tuple[Any, ...]]:

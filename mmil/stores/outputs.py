@@ -4,20 +4,23 @@ import fcntl
 import filecmp
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import IO
 
+from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.signals import uninterrupted
 from mmil.data.catalog import Catalog
-from mmil.data.tables import write_table
 from mmil.errors import InputError
 from mmil.messages import log, size
-from mmil.stores.contents import Header
+from mmil.stores.contents import Arrays, Header
 from mmil.stores.reading import Store, is_hdf5
 from mmil.stores.writing import Writer
+
+_ABANDONED_SECONDS = 24 * 3600
 
 
 class Output:
@@ -29,28 +32,59 @@ class Output:
         self.folder = self._target.with_name(f".{self._target.name}.parts")
         self._temporaries: list[Path] = []
         self._writers: list[Writer] = []
+        self.parts: list[Path] = []  # finished work, oldest first: what earlier runs left, and this one's
 
     def temporary(self) -> Path:
-        self._temporaries.append(self.folder / f"{uuid.uuid4().hex}.tmp")
+        self._temporaries.append(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.tmp")
         return self._temporaries[-1]
 
     def writer(self) -> Writer:
         self._writers.append(Writer(self.temporary()))
         return self._writers[-1]
 
-    def parts(self) -> list[Path]:
-        return sorted(self.folder.glob("*.h5"))
+    def find_parts(self) -> None:
+        self.parts = sorted(self.folder.glob("*.h5"))
+
+    def keep_part(self, writer: Writer, header: Header, catalog: Catalog) -> None:
+        with uninterrupted():
+            writer.finish(header, catalog)
+            self.parts.append(writer.path.rename(part_of(writer)))
+
+    def discard_parts(self, keep: int = 0) -> None:
+        while len(self.parts) > keep:
+            self.parts.pop(0).unlink(missing_ok=True)
+
+    def checkpoint(self, header: Header, catalog: Catalog) -> Checkpoint:
+        """For the fit that `header` describes."""
+
+        def write(state: Arrays) -> None:
+            learnt = {f"state/{name}": values for name, values in state.items()}
+            self.keep_part(self.writer(), Header("checkpoint", header.recipe, learnt), catalog)
+            self.discard_parts(keep=1)
+
+        for part in reversed(self.parts):
+            with suppress(InputError), Store(part) as store:
+                if store.recipe == header.recipe and store.catalog.shard == catalog.shard:
+                    saved = store.header.group("state")
+                    log.info(f"{self.path}: resuming from a checkpoint")
+                    return Checkpoint(saved, write)
+        return Checkpoint({}, write)
 
     def publish(self, temporary: Path) -> None:
         if self._target.exists():  # so that a power cut cannot cost both the old file and the new
             with temporary.open("rb") as file:
                 os.fsync(file.fileno())
         temporary.replace(self._target)
+        self.discard_parts()
 
-    def holds(self, header: Header, catalog: Catalog | None = None) -> bool:
-        """Whether the output was made by this very recipe, and of these very bags if any are given."""
+    def up_to_date(self, header: Header, catalog: Catalog | None = None) -> bool:
+        """Whether the output was made by this very recipe, and has this very catalog if one is given."""
         with suppress(InputError), Store(self.path, header.kind) as store:
-            return store.recipe == header.recipe and (catalog is None or store.catalog.same_as(catalog))
+            same = store.recipe == header.recipe and (catalog is None or store.catalog.same_as(catalog))
+            if same and not store.provisional():
+                log.info(f"{self.path}: up to date")
+                self.discard_parts()
+                return True
         return False
 
     def write_store(self, header: Header, catalog: Catalog) -> None:
@@ -72,6 +106,11 @@ class Output:
             writer.abandon()
         for path in self._temporaries:
             path.unlink(missing_ok=True)
+
+
+def part_of(writer: Writer) -> Path:
+    """The name that a writer's file gets as a part."""
+    return writer.path.with_suffix(".h5")
 
 
 @contextmanager
@@ -103,8 +142,11 @@ def _locked(output: Output) -> Iterator[None]:
                 break
             file.close()
     with file:
-        for leftover in output.folder.glob("*.tmp") if alone else ():
-            leftover.unlink()
+        for leftover in output.folder.glob("*.tmp"):
+            with suppress(FileNotFoundError):  # with no lock, only its age says that its run is dead
+                if alone or time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
+                    leftover.unlink()
+        output.find_parts()
         try:
             yield
         finally:
@@ -150,14 +192,12 @@ def _refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | N
 
 
 @contextmanager
-def claim_table(
-    path: Path, columns: Sequence[str], scores: Sequence[str], inputs: Iterable[Path | None]
-) -> Iterator[Callable[[Iterable[Sequence[object]]], None]]:
-    """Yield what writes rows of CSV. `columns` tell the kind of table; an equal file is left untouched."""
-    with claim(path, ",".join(columns).encode() + (b",score:" if scores else b"\n"), inputs) as output:
+def claim_text(path: Path, start: bytes, inputs: Iterable[Path | None]) -> Iterator[tuple[Output, IO[bytes]]]:
+    """Claim `path` for a table whose kind is told by its `start`. An equal file is left untouched."""
+    with claim(path, start, inputs) as output:
         temporary = output.temporary()
-        with temporary.open("w", encoding="utf-8", newline="") as file:
-            write_table(file, [[*columns, *scores]])
-            yield partial(write_table, file)
+        with temporary.open("wb") as file:
+            yield output, file
         if not (path.exists() and filecmp.cmp(temporary, path, shallow=False)):
             output.publish(temporary)
+        output.discard_parts()

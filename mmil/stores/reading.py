@@ -13,7 +13,7 @@ import numpy as np
 from mmil.data.catalog import Bag, Catalog
 from mmil.errors import InputError
 from mmil.stores import layout
-from mmil.stores.contents import Header, Item, Recipe
+from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
 
 MADE_BY = {
     "regions": "propose",
@@ -34,6 +34,8 @@ def is_hdf5(path: Path) -> bool:
 
 class Store:
     """An open store of one of `kinds`, or of any. Threads may share it."""
+
+    waiting = 0
 
     def __init__(self, path: Path, *kinds: str) -> None:
         self.path = path
@@ -104,6 +106,10 @@ class Store:
     def _columns(self) -> list[str]:
         return [name for name in self._datasets if layout.is_column(name)]
 
+    def leave_out(self, *columns: str) -> None:
+        """From now on, bags are read without these."""
+        self._columns = [name for name in self._columns if name not in columns]
+
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and type of every dataset."""
         return {
@@ -123,5 +129,12 @@ class Store:
     def identify(self, index: int) -> Bag:
         return self.catalog.bags[index]
 
+    def rows(self, index: int) -> Arrays:
+        return {name: self.column(name, index) for name in self._columns}
+
     def read(self, index: int) -> Item:
-        return Item(self.catalog.bags[index], {name: self.column(name, index) for name in self._columns})
+        return Item(self.catalog.bags[index], self.rows(index))
+
+    def provisional(self) -> set[int]:
+        """The bags that a rerun should try again, though they have rows."""
+        return {*np.flatnonzero(self.array(PROVISIONAL)).tolist()} if PROVISIONAL in self._datasets else set()

@@ -5,9 +5,7 @@ Each class's positive and negative bags carry equal total cost. C is the least w
 within a standard error of the best: a codebook has seen these bags, which flatters large values.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,13 +29,6 @@ class Classifier:
     lengths: np.ndarray
     weights: np.ndarray
     bias: np.ndarray
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(*(arrays[f"classifier/{field.name}"] for field in fields(cls)))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {f"classifier/{name}": value for name, value in vars(self).items()}
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
         return normalised(vectors, self.mean, self.scale, self.lengths) @ self.weights.T + self.bias

@@ -1,14 +1,16 @@
 """A pretrained image network from transformers, as a map from pixels to a grid of tokens and one vector."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from mmil.compute.batching import Batcher
 from mmil.compute.devices import choose_device, choose_precision, has_onednn
 from mmil.errors import InputError
+from mmil.features.backbones.settings import BATCH, SIZE
 from mmil.features.hub import Pretrained
 
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
@@ -32,7 +34,13 @@ class Backbone:
     """`tuned` replaces weights by name. The last `trainable_blocks` stay plain torch, for fine-tuning."""
 
     def __init__(
-        self, found: Pretrained, device: str, precision: str, tuned: Mapping[str, np.ndarray], trainable_blocks: int = 0
+        self,
+        found: Pretrained,
+        size: int,
+        device: str,
+        precision: str,
+        tuned: Mapping[str, np.ndarray],
+        trainable_blocks: int = 0,
     ) -> None:
         self.name, self.device = found.name, choose_device(device)
         self._dtype = choose_precision(precision, self.device)
@@ -60,6 +68,9 @@ class Backbone:
             model.to(memory_format=torch.channels_last)
         if resize := getattr(getattr(model, "embeddings", None), "interpolate_pos_encoding", None):
             model.embeddings.interpolate_pos_encoding = _once_for_each_size(resize)
+        self._batches: Batcher[tuple[torch.Tensor, torch.Tensor]] | None = None
+        if self.device.type != "cpu" and not trainable_blocks:
+            self._batches = Batcher(self._brought_back, max(1, min(BATCH, BATCH * SIZE**2 // size**2)))
 
     def _blocks(self) -> list[torch.nn.Module]:
         """The repeated units, first to last: the members of the outermost lists of layers."""
@@ -72,7 +83,17 @@ class Backbone:
     def trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
 
-    def __call__(self, pixels: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    def __call__(self, images: Sequence[np.ndarray]) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Each image's tokens and vector. A processor takes them one by one, and a GPU with other threads' images."""
+        if self._batches:
+            return self._batches(images)
+        return [pair for image in images for pair in zip(*self._forward(image[None]), strict=True)]
+
+    def _brought_back(self, pixels: np.ndarray) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        grids, vectors = self._forward(pixels)
+        return list(zip(grids.half().cpu(), vectors.cpu(), strict=True))
+
+    def _forward(self, pixels: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """(n, size, size, 3) uint8 to float32 tokens (n, G, G, D) and whole-image vectors (n, D)."""
         x = ((torch.tensor(pixels, device=self.device) - self._mean) / self._deviation).permute(0, 3, 1, 2)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast):

@@ -1,7 +1,9 @@
 """From a picture to the rows of its bag, with a backbone."""
 
+import ctypes
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from PIL.Image import Image, Resampling, fromarray
 
 from mmil.data.pictures import Picture
 from mmil.errors import InputError
-from mmil.features.backbones.settings import locate_again
+from mmil.features.backbones.settings import BATCH, locate_again
 from mmil.features.thumbnails import thumbnail
 from mmil.features.tokens import token_boxes
 from mmil.regions.boxes import rescale, working_size
@@ -26,6 +28,14 @@ class Hardware(NamedTuple):
     device: str = "auto"
     precision: str = "auto"
 
+    @property
+    def waiting(self) -> int:
+        """The threads that may wait for a GPU: enough for one batch to fill while another runs."""
+        with suppress(OSError):
+            if self.device != "cpu" and ctypes.CDLL("libcuda.so.1"):  # asking torch would take a second
+                return 2 * BATCH
+        return 0
+
 
 class BackboneExtractor:
     """The network loads with the first picture, so a run with nothing to do never loads it."""
@@ -33,7 +43,8 @@ class BackboneExtractor:
     def __init__(
         self, settings: dict[str, Any], hardware: Hardware, tuned: Mapping[str, np.ndarray], trainable_blocks: int = 0
     ) -> None:
-        self.settings, self._arguments = settings, (*hardware, tuned, trainable_blocks)
+        self.settings, self.hardware = settings, hardware
+        self._arguments = settings["size"], *hardware, tuned, trainable_blocks
         self._backbone: Backbone | None = None
         self._loading = threading.Lock()
 
@@ -55,8 +66,8 @@ class BackboneExtractor:
 
         size, tiles = self.settings["size"], self.settings["tiles"]
         pixels = _rgb(picture.resized((size * tiles, size * tiles), Resampling.BICUBIC))
-        passes = [self.backbone(tile[None]) for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)]
-        grids, vectors = (torch.cat(parts) for parts in zip(*passes, strict=True))
+        passes = self.backbone([tile for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)])
+        grids, vectors = (torch.stack(parts) for parts in zip(*passes, strict=True))
         grid = grids.unflatten(0, (tiles, tiles)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
         return grid, vectors.mean(dim=0, keepdim=True)
 
@@ -77,11 +88,11 @@ class BackboneExtractor:
 
         working, size = working_size(picture.size, _CROP_SOURCE_SIDE, 1), self.settings["size"]
         image: Image = fromarray(_rgb(picture.resized(working, Resampling.BICUBIC)))
-        cuts = (
-            image.crop(tuple(box)).resize((size, size), Resampling.BICUBIC)
-            for box in rescale(boxes, picture.size, working)
-        )
-        return torch.cat([self.backbone(np.asarray(cut)[None])[1] for cut in cuts])
+        vectors = []
+        for some in np.array_split(rescale(boxes, picture.size, working), -(-len(boxes) // BATCH)):
+            cuts = [np.asarray(image.crop(tuple(box)).resize((size, size), Resampling.BICUBIC)) for box in some]
+            vectors += [vector.clone() for _, vector in self.backbone(cuts)]  # a view would keep the tokens
+        return torch.stack(vectors)
 
     def _halves(self, values: "torch.Tensor") -> np.ndarray:
         halves = values.half()

@@ -8,6 +8,7 @@ from mmil.features.hub import Pretrained, locate
 BACKBONE = "dinov2-small"
 VERSION = 1  # raise it with any change to the values
 SIZE, CROP_SIZE = 448, 224
+BATCH = 32  # images of SIZE or less in one pass on a GPU
 _NO_WEIGHTS = "; `--features paper` needs no weights"
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mmil.errors import InputError
-from mmil.features.backbones.extractor import Hardware
 from mmil.reports import drawing, plots
 from mmil.scoring.outcome import Outcome
 from mmil.stages.belonging import made_alike
@@ -24,11 +23,9 @@ _MISTAKES = 10
 Case = tuple[int, str, str]  # a bag, the class whose evidence is shown, and a title
 
 
-def model_section(
-    model: Model, stores: list[Store], photos: int, hardware: Hardware, materials: Materials
-) -> dict[str, Any]:
+def model_section(model: Model, stores: list[Store], photos: int, materials: Materials) -> dict[str, Any]:
     section: dict[str, Any] = {"name": str(model.path), "figures": None, "evidence": [], "mistakes": []}
-    encodings, features = (_input(model, stores, kind, hardware) for kind in ("encodings", "features"))
+    encodings, features = (_input(model, stores, kind) for kind in ("encodings", "features"))
     source = encodings or features
     if source is None:
         materials.notices.append(f"{model.path} is not scored: none of these stores was made as its own were.")
@@ -71,11 +68,11 @@ def model_section(
     return section
 
 
-def _input(model: Model, stores: list[Store], kind: str, hardware: Hardware) -> Source | None:
+def _input(model: Model, stores: list[Store], kind: str) -> Source | None:
     """The first store of `kind` that the model takes, with the keywords that it needs."""
     source = next((store for store in stores if store.kind == kind and made_alike(store, model.recipe)), None)
     if "crawl-keywords" not in model.recipe:
-        return source and model.features(source, hardware)
+        return source and model.features(source)
     keywords = next((store for store in stores if store.kind == "keywords"), None)
     model.require_fitting(None, keywords)
     base = source if model.sees_images else keywords

@@ -1,0 +1,47 @@
+"""Replies and pages' texts on disk, a small JSON file each, so that any number of jobs can share the folder."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from mmil.data.catalog import digest_of
+from mmil.errors import InputError
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def _path(self, key: object) -> Path:
+        name = digest_of(json.dumps(key).encode())
+        return self._folder / name[:2] / f"{name}.json"
+
+    def require_writable(self) -> None:
+        """To be called before paying for what could then not be kept."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if os.access(self._folder, os.W_OK):
+                return
+        except OSError:
+            pass
+        raise InputError(f"{self._folder}: cannot be written; name a folder for the replies with --cache")
+
+    def get(self, key: object) -> Any:
+        """None if it is absent, or was cut short by a power cut."""
+        try:
+            return json.loads(self._path(key).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+
+    def put(self, key: object, value: Any) -> None:
+        path = self._path(key)
+        temporary = path.with_name(f"{uuid.uuid4().hex}.tmp")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            temporary.write_text(json.dumps(value))
+            temporary.replace(path)
+        except OSError as error:
+            temporary.unlink(missing_ok=True)
+            raise OSError(f"{self._folder}: cannot be written: {error.strerror}") from error

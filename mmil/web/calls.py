@@ -1,0 +1,108 @@
+"""Calls to a service: cached, counted, capped, retried, and stopped as soon as none can succeed."""
+
+import asyncio
+import os
+import re
+from collections.abc import Awaitable, Callable
+
+import httpx
+
+from mmil.errors import InputError
+from mmil.web.cache import Cache
+from mmil.web.exchange import FetchError, PassingError, Reply, exchange, proxy_for, retried
+from mmil.web.names import KEYS
+from mmil.web.services import Hit, Service
+
+CALL_SECONDS = 60.0
+AT_ONCE = 16
+_MOST_BYTES = 20_000_000
+_ATTEMPTS, _RETRY_SECONDS = 5, 100.0
+_GIVE_UP = 32  # images in a row that the service was too busy for
+
+
+class Calls:
+    """Belongs to one event loop. `made` counts every search that was sent, retries too, as any may be billed."""
+
+    def __init__(self, name: str, service: Service, cache: Cache, most: int | None) -> None:
+        self._name, self._service, self._cache, self._most = name, service, cache, most
+        self._slots, self._first = asyncio.Semaphore(AT_ONCE), asyncio.Lock()
+        self._tried, self._failures, self._reserved = False, 0, 0
+        self._refusal: InputError | None = None
+        self.made, self.closing = 0, False
+        self.running: dict[str, asyncio.Task[list[Hit]]] = {}
+
+    def cached(self, digest: str) -> list[Hit] | None:
+        found = self._cache.get([self._service.question, digest])
+        return None if found is None else [Hit(*hit) for hit in found]
+
+    def require_possible(self) -> None:
+        """Raise what would stop a call for any image, before the work of preparing one."""
+        if self._refusal:
+            raise self._refusal
+        if self.closing or self._failures >= _GIVE_UP:
+            raise FetchError(f"not asked, after {_GIVE_UP} images in a row failed")
+        if self._most is not None and self.made + self._reserved >= self._most:
+            raise FetchError(f"not asked, as --max-calls {self._most} was reached")
+
+    async def hits(self, digest: str, jpeg: bytes) -> list[Hit]:
+        """Copies of an image share one call, and a call that is under way outlives those who wait for it."""
+        if digest not in self.running:
+            if (known := self.cached(digest)) is not None:
+                return known
+            self.running[digest] = asyncio.create_task(self._ask(digest, jpeg))
+            self.running[digest].add_done_callback(
+                lambda task: (self.running.pop(digest), task.cancelled() or task.exception())
+            )
+        return await asyncio.shield(self.running[digest])
+
+    async def _ask(self, digest: str, jpeg: bytes) -> list[Hit]:
+        async def attempt() -> list[Hit]:
+            return await self._alone_if_first(lambda: self._search(jpeg))
+
+        self._cache.require_writable()
+        async with self._slots:
+            try:
+                hits = await retried(attempt, _ATTEMPTS, _RETRY_SECONDS)
+            except PassingError:
+                self._failures += 1
+                raise
+        self._failures = 0
+        self._cache.put([self._service.question, digest], hits)
+        return hits
+
+    async def _alone_if_first(self, call: Callable[[], Awaitable[list[Hit]]]) -> list[Hit]:
+        """So that a wrong key sends one image, not a wave of them."""
+        async with self._first:
+            if not self._tried:
+                self._tried = True
+                return await call()
+        return await call()
+
+    async def _search(self, jpeg: bytes) -> list[Hit]:
+        self.require_possible()
+        unspent = 1  # an image is uploaded only if its search is within the cap
+        self._reserved += 1
+
+        async def send(request: httpx.Request, counts: bool) -> Reply:
+            nonlocal unspent
+            if counts:
+                self.made, self._reserved, unspent = self.made + 1, self._reserved - unspent, 0
+            reply = await exchange(request, proxy_for(request.url), CALL_SECONDS, _MOST_BYTES)
+            # A reply may quote the request. Scrubbed here, the key can reach no message, cache or store.
+            key = os.environ.get(KEYS.get(self._name, ""), "").strip().encode()
+            return reply._replace(body=_without(key, reply.body)) if key else reply
+
+        try:
+            return await self._service.search(jpeg, send)
+        except InputError as error:
+            self._refusal = error
+            raise
+        finally:
+            self._reserved -= unspent
+
+
+def _without(key: bytes, body: bytes) -> bytes:
+    """Real keys are long. A short one is blanked only as a whole word, or it would damage the reply."""
+    return (
+        body.replace(key, b"KEY") if len(key) >= 8 else re.sub(rb"(?<![\w\"])%b(?!\w)" % re.escape(key), b"KEY", body)
+    )

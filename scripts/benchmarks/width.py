@@ -1,0 +1,190 @@
+"""Time every command, start-up included, beside its floor: width.py PHOTOS WORK small|large [NAME...]
+
+PHOTOS is a table of colour photos with captions, such as the PASCAL sentences. The inputs are made from them in the
+folder WORK, which needs 40 GB for `large`: crops in up to 67 classes, enlargements to 12 megapixels, and bags of 1 to 5
+vectors. A floor is a process of floors.py. With NAMEs, only rows that start so are run again.
+"""
+
+import contextlib
+import csv
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+from measuring import Timing, mmil_afresh, timed
+from PIL import Image
+
+from mmil.data.datasets import read_data
+
+SIZES = {  # a usual run is a tenth of `large`
+    "small": {"photos": 60, "classes": 3, "enlarged": 6, "bags": 200},
+    "large": {"photos": 5000, "classes": 67, "enlarged": 500, "bags": 200_000},
+}
+FLOORS = Path(__file__).resolve().with_name("floors.py")
+
+
+def make_inputs(table: Path, photos: int, classes: int, enlarged: int, bags: int) -> None:
+    catalog, rng, rows = read_data(table), np.random.default_rng(0), [("path", "label", "caption")]
+    images = [bag.images[0] for bag in catalog.bags]
+    for i in range(photos):
+        source = i * 7919 % len(images) if photos < len(images) else i % len(images)
+        photo = Image.open(Path(catalog.root, images[source].path)).convert("RGB")
+        photo = photo.crop((*rng.integers(20, size=2), *(np.array(photo.size) - rng.integers(20, size=2))))
+        label = f"class{source * classes // len(images)}"
+        Path("photos", label).mkdir(parents=True, exist_ok=True)
+        photo.save(path := f"photos/{label}/{i}.jpg", quality=90)
+        rows += [(path, label, caption) for caption in images[source].captions]
+        if i < enlarged:
+            Path("enlarged").mkdir(exist_ok=True)
+            grain = rng.integers(8, size=(3000, 4000, 1), dtype=np.uint8)
+            Image.fromarray(np.asarray(photo.resize((4000, 3000))) | grain).save(f"enlarged/{i}.jpg", quality=90)
+    with open("captions.csv", "w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    owner = np.repeat(np.arange(bags), rng.integers(1, 6, bags))
+    vectors = rng.normal(size=(len(owner), 16)) + (owner % 2 * (np.diff(owner, prepend=-1) > 0))[:, None]
+    np.savetxt("bags.csv", np.column_stack([owner % 2, owner, vectors]), ["%d", "%d", *["%.4f"] * 16], ",")
+
+
+def shape(store: str, name: str = "instances/features") -> tuple[int, ...]:
+    with h5py.File(store) as file:
+        return file[name].shape
+
+
+def values(store: str, name: str = "instances/features") -> int:
+    return int(np.prod(shape(store, name)))
+
+
+def size(path: str) -> int:
+    return Path(path).stat().st_size
+
+
+def backbone(images: int, side: int) -> str:
+    """DINOv2-small: 12 blocks of width 384."""
+    tokens = (side // 14) ** 2 + 1
+    return f"torch={images * 12 * (24 * 384**2 * tokens + 4 * 384 * tokens**2)}"
+
+
+def codebook(classes: int) -> str:
+    """Whitening, and for each class and iteration the one pass over all rows without which nothing is solved."""
+    with h5py.File("codebook.h5") as file:
+        used = json.loads(file.attrs["recipe"])["learn-codebook"]["instances_used"]
+    cells = used * shape("paper.h5")[1]
+    return f"read=paper.h5:{cells / values('paper.h5')} float32={cells * 4 * 256} stream={classes * 5 * cells * 2}"
+
+
+def run(name: str, command: str) -> tuple[str, Timing] | None:
+    if not name.startswith(tuple(sys.argv[4:]) or ""):
+        return None
+    arguments, _, out = command.partition(" -o ")
+    return name, mmil_afresh(*arguments.split(), out=Path(out)) if out else timed("-m", "mmil", *arguments.split())
+
+
+def beside(ran: tuple[str, Timing] | None, floor: str) -> None:
+    if ran:
+        (name, took), least = ran, timed(FLOORS, *floor.split()).seconds
+        print(
+            f"| {name} | {took.seconds:.2f} | {least:.2f} | {took.seconds / least:.1f} | {took.peak_gb:.2f} |",
+            flush=True,
+        )
+
+
+def codebook_route(classes: int) -> None:
+    beside(run("propose grid", "propose photos -o grid.h5"), f"decode=photos:1 write={size('grid.h5')}")
+    beside(run("propose bing", "propose photos --method bing -o bing.h5"), f"decode=photos:256 write={size('bing.h5')}")
+    ran = run("extract paper", "extract photos --features paper -o paper.h5")
+    beside(ran, f"decode=photos:500 write={size('paper.h5')}")
+    ran = run("extract paper, 12 MP", "extract enlarged --features paper -o big.h5")
+    beside(ran, f"decode=enlarged:500 write={size('big.h5')}")
+    beside(run("split", "split paper.h5 -o split.csv"), "names=paper.h5")
+    beside(run("learn-codebook", "learn-codebook paper.h5 --split split.csv -o codebook.h5"), codebook(classes))
+    ran = run("encode", "encode paper.h5 --codebook codebook.h5 -o encodings.h5")
+    beside(ran, f"read=paper.h5 float32={2 * values('paper.h5') * (256 + 11 * classes)}")
+    ran = run("train-classifier svm", "train-classifier encodings.h5 -o svm.h5")
+    # A pass for each class and each of 4 costs in 5 folds, and one for the last fit.
+    beside(ran, f"read=encodings.h5 stream={1.3 * values('encodings.h5', 'bags/encoding') * classes * 21}")
+    ran = run("evaluate svm", "evaluate encodings.h5 --model svm.h5")
+    beside(ran, "names=encodings.h5 read=encodings.h5:0.2 read=svm.h5")
+
+
+def network_route(photos: int, classes: int, enlarged: int) -> None:
+    def scores(share: float, passes: float) -> str:
+        return f"read=tokens.h5:{share} torch={2 * passes * share * values('tokens.h5') * classes * 3}"
+
+    ran = run("extract backbone", "extract photos --size 224 -o tokens.h5")
+    beside(ran, f"decode=photos:300 {backbone(photos, 224)}")
+    ran = run("extract backbone, 12 MP", "extract enlarged -o big-tokens.h5")
+    beside(ran, f"decode=enlarged:600 {backbone(enlarged, 448)}")
+    affinities = f"float32={2 * values('tokens.h5') * 256}"
+    beside(
+        run("propose segments", "propose tokens.h5 --method segments -o segments.h5"), f"read=tokens.h5 {affinities}"
+    )
+    ran = run("train-classifier network", "train-classifier tokens.h5 --split split.csv -o network.h5")
+    beside(ran, scores(0.8, 2 * 0.25 * values("network.h5", "network/held_out_error")))
+    beside(run("evaluate network", "evaluate tokens.h5 --model network.h5"), scores(0.2, 1))
+    ran = run("predict features", "predict tokens.h5 --model network.h5 --boxes boxes.csv -o predictions.csv")
+    beside(ran, f"{scores(1, 1)} {affinities}")
+    ran = run("predict photos, 12 MP", "predict enlarged --model network.h5 -o new.csv")
+    beside(ran, f"decode=enlarged:300 {backbone(enlarged, 224)}")
+    beside(run("report", "report tokens.h5 network.h5 -o report.html"), f"{scores(0.2, 1)} load=matplotlib.figure")
+
+
+def keywords(photos: int) -> None:
+    described = f"decode=photos:150 {backbone(photos, 112)}"
+    beside(run("extract captioned", "extract captions.csv --size 112 -o coarse.h5"), described)
+    beside(run("crawl-keywords captions", "crawl-keywords captions.csv -o own.h5"), "decode=photos:1 load=torch")
+    Path("index.h5").unlink(missing_ok=True)
+    ran = run("crawl-keywords corpus", "crawl-keywords coarse.h5 --source captions.csv --index index.h5 -o keywords.h5")
+    beside(ran, f"{described} float32={2 * 384 * photos**2}")
+    ran = run("pair-regions", "pair-regions coarse.h5 own.h5 --least-bags 3 -o pairs.h5")
+    beside(ran, f"read=coarse.h5 read=own.h5 torch={2 * 6 * values('coarse.h5') * 3 * min(200, photos // 5)}")
+
+
+def others(photos: int) -> None:
+    shutil.rmtree("run", ignore_errors=True)
+    beside(run("run", "run photos --size 112 --out run"), f"decode=photos:150 {backbone(photos, 112)}")
+    beside(run("run, nothing changed", "run photos --size 112 --out run"), "decode=photos:1 load=torch")
+    for i in range(2):
+        run("merge", f"extract photos --features hog --shard {i}/2 -o shard{i}.h5")
+    ran = run("merge", "merge shard0.h5 shard1.h5 -o merged.h5")
+    beside(ran, f"read=shard0.h5 read=shard1.h5 names=merged.h5 write={size('merged.h5')}")
+    beside(run("info", "info paper.h5"), "names=paper.h5")
+    beside(run("dump", "dump bing.h5"), f"names=bing.h5 read=bing.h5 write={values('bing.h5', 'instances/boxes') * 15}")
+    beside(run("download, cached", "download"), "load=huggingface_hub.file_download")
+
+
+def tiny_bags(bags: int) -> None:
+    def network(passes: float) -> str:
+        return f"{read} torch={passes * 2 * 5 * 128 * (16 + 64) * shape('tiny.h5')[0]}"
+
+    read = "names=tiny.h5 read=tiny.h5"
+    beside(run("tiny import", "import bags.csv -o tiny.h5"), f"load=h5py text=bags.csv write={size('tiny.h5')}")
+    beside(run("tiny split", "split tiny.h5 -o tiny-split.csv"), "names=tiny.h5")
+    ran = run("tiny learn-codebook", "learn-codebook tiny.h5 --split tiny-split.csv -o tiny-codes.h5")
+    beside(ran, f"{read} stream={10 * 2 * values('tiny.h5')}")
+    ran = run("tiny encode", "encode tiny.h5 --codebook tiny-codes.h5 -o tiny-encodings.h5")
+    beside(ran, f"{read} write={size('tiny-encodings.h5')}")
+    ran = run("tiny train-classifier", "train-classifier tiny.h5 --split tiny-split.csv -o tiny-model.h5")
+    beside(ran, network(0.8 * 3 * values("tiny-model.h5", "network/held_out_error")))
+    beside(run("tiny evaluate", "evaluate tiny.h5 --model tiny-model.h5"), network(0.2))
+    beside(run("tiny predict", "predict tiny.h5 --model tiny-model.h5 -o tiny.csv"), network(1))
+    ran = run("tiny cross-validate", "cross-validate tiny.h5 --classifier svm")
+    beside(ran, f"{read} stream={5 * 2 * 21 * 2 * 16 * bags}")
+
+
+def main(table: Path, folder: Path, photos: int, classes: int, enlarged: int, bags: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.chdir(folder):
+        if not Path("bags.csv").exists():
+            make_inputs(table, photos, classes, enlarged, bags)
+        print("| command | seconds | floor | ratio | peak GB |\n|---|---|---|---|---|")
+        codebook_route(classes)
+        network_route(photos, classes, enlarged)
+        keywords(photos)
+        others(photos)
+        tiny_bags(bags)
+
+
+main(Path(sys.argv[1]).resolve(), Path(*sys.argv[2:4]), **SIZES[sys.argv[3]])
