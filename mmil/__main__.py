@@ -1,5 +1,6 @@
 """The `mmil` program."""
 
+import gc
 import os
 
 from mmil.compute.signals import end_by_unwinding
@@ -7,6 +8,7 @@ from mmil.compute.signals import end_by_unwinding
 
 def main() -> None:
     end_by_unwinding()
+    gc.set_threshold(5000, 20)  # imports and catalogs make millions of objects, and little garbage
     from mmil.compute.threads import ONE_THREAD
 
     os.environ.update(ONE_THREAD)

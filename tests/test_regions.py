@@ -1,5 +1,6 @@
 """Proposals, true boxes, and the scores of boxes."""
 
+import cv2
 import numpy as np
 import pytest
 import skimage.data
@@ -15,6 +16,7 @@ from mmil.features import tokens
 from mmil.regions import bing, segments
 from mmil.regions.boxes import iou
 from mmil.regions.extent import Extent
+from mmil.regions.heat import boxes_of_best_pieces
 from mmil.regions.merging import merge_tree
 from mmil.regions.suppression import suppress
 from mmil.scoring.localisation import box_figures
@@ -170,3 +172,22 @@ def test_bad_boxes_name_the_cause(tmp_path, row, message):
     table = write_csv("b.csv", ("image", "x0", "y0", "x1", "y1"), ("a.png", *row))
     with pytest.raises(mmil.InputError, match=message):
         mmil.propose(picture(tmp_path / "a.png"), "r.h5", boxes=table)
+
+
+def box_by_opencv(values, evidence):
+    side = round(len(values) ** 0.5)
+    level, strength = (cv2.resize(each.reshape(side, side), (3 * side, 3 * side)) for each in (values, evidence))
+    inside = level >= min(0.47 * np.sort(values)[-4:].mean(), level.max())
+    pieces = cv2.connectedComponents(inside.astype(np.uint8), connectivity=4)[1]
+    support = np.bincount(pieces.ravel(), np.exp((strength - strength.max()) / 3).ravel())
+    ys, xs = np.sort(np.nonzero(pieces == 1 + support[1:].argmax()))
+    cut = int(0.01 * len(xs))
+    return np.array([xs[cut], ys[cut], xs[-1 - cut] + 1, ys[-1 - cut] + 1]) / (3 * side)
+
+
+@pytest.mark.parametrize("side", [2, 7, 16])
+def test_boxes_of_best_pieces_equal_opencv_s(side):
+    maps, evidence = np.random.default_rng(side).normal(size=(2, side * side, 30)).astype(np.float32)
+    maps[:, 0], maps[:, 1:10] = 0, maps[:, 1:10] + 1.5
+    expected = [box_by_opencv(*columns) for columns in zip(maps.T, evidence.T, strict=True)]
+    np.testing.assert_array_equal(boxes_of_best_pieces(maps, evidence), expected)

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import torch
 from helpers import assert_same_arrays
 
 import mmil
 from mmil.codebooks import mmdl
 from mmil.compute import checkpoints
+from mmil.networks.adamw import AdamW
 from mmil.stages import per_bag
 
 
@@ -59,12 +59,12 @@ def test_the_network_and_its_fine_tuning(regional):
     def train(out):
         return mmil.train_classifier(regional / "features.h5", out, finetune=True, blocks=1, epochs=3)
 
-    with counted(torch.optim.AdamW, "step") as all_steps:
+    with counted(AdamW, "step") as all_steps:
         train("undisturbed.h5")
     for steps in (6, 8):  # into the second of 3 x 4 steps, then into fine-tuning
-        with counted(torch.optim.AdamW, "step", steps), pytest.raises(KeyboardInterrupt):
+        with counted(AdamW, "step", steps), pytest.raises(KeyboardInterrupt):
             train("m.h5")
-    with counted(torch.optim.AdamW, "step") as rest:
+    with counted(AdamW, "step") as rest:
         train("m.h5")
     assert len(rest) == len(all_steps) - 14 > 0
     assert_same_arrays("m.h5", "undisturbed.h5")

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from mmil.scoring.classification import classification_figures
 from mmil.scoring.decisions import best_thresholds, decide
-from mmil.scoring.ranking import average_precision
+from mmil.scoring.ranking import auroc, average_precision
 
 
 def test_average_precision_by_hand():
@@ -52,3 +53,9 @@ def test_thresholds_and_decisions_by_hand():
     assert decide(scores, thresholds, False).tolist() == [[1, 0], [1, 1], [0, 1], [0, 0]]
     assert decide(scores, thresholds, True).tolist() == [[1, 0], [0, 1], [0, 1], [0, 0]]
     assert decide(scores, None, True).tolist() == [[1, 0], [0, 1], [0, 1], [1, 0]]
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from([-1, 0, 1]))))
+def test_auroc_equals_scikit_learn_s_with_ties(bags):
+    scores, labels = np.array([*bags, (2, 1), (3, -1)]).T
+    assert auroc(scores, labels) == pytest.approx(roc_auc_score(labels[labels != 0], scores[labels != 0]))

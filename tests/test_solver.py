@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from liblinear import liblinearutil
 
 from mmil.compute.halves import as_rows, narrow, products, widen
-from mmil.svm import crammer_singer, liblinear
+from mmil.svm import classifier, crammer_singer, liblinear, span
 
 
 def objective(weights, x, labels, costs):
@@ -91,3 +91,18 @@ def test_every_finite_half_converts_as_in_numpy():
     np.testing.assert_array_equal(widen(halves), halves.astype(np.float32))
     singles = halves.astype(np.float32) * np.float32(0.7)
     np.testing.assert_array_equal(narrow(singles), singles.astype(np.float16))
+
+
+def test_many_classes_of_long_rows_are_fitted_in_their_span_to_the_same_scores(monkeypatch):
+    rng, truth = np.random.default_rng(0), np.arange(120) % 20
+    x = (rng.normal(size=(20, 400))[truth] + rng.normal(size=(120, 400))) / 28
+    x[100] = x[0]  # a copy
+    rows, labels, fold = as_rows(x), np.where(np.eye(20)[truth], 1, -1), np.arange(120) // 40
+    assert span.pays(rows, 20)
+    monkeypatch.setattr(classifier, "_TOLERANCE", 1e-4)
+    weights, cost, scores = classifier.fit(rows, labels, fold, (0.5, 5), 0, 2)
+    monkeypatch.setattr(span, "pays", lambda *_: False)
+    plain = classifier.fit(rows, labels, fold, (0.5, 5), 0, 2)
+    assert cost == plain[1]
+    np.testing.assert_allclose(weights, plain[0], atol=0.01)
+    np.testing.assert_allclose(scores, plain[2], atol=0.02)

@@ -72,3 +72,13 @@ def test_rare_classes_and_empty_bags_are_on_both_sides():
     labels = np.array([[1, -1]] * 20 + [[1, 1]] * 2 + [[-1, -1]] * 5)
     held = splits.hold_out(labels, np.arange(27), 0.2, np.random.default_rng(0))
     assert (held[:22].sum(), held[20:22].sum(), held[22:].sum()) == (4, 1, 1)
+
+
+def test_folds_of_very_many_bags_are_stratified_and_keep_units_together():
+    rng = np.random.default_rng(0)
+    unit = np.unique(rng.integers(8000, size=20_000), return_inverse=True)[1]
+    truth = np.digitize(unit, [50, 2000])
+    fold = splits.folds(np.where(np.eye(3)[truth], 1, -1), unit, 5, rng)
+    assert len({*zip(unit, fold, strict=True)}) == unit.max() + 1
+    for label in range(3):
+        np.testing.assert_allclose(np.bincount(fold[truth == label]) / (truth == label).sum(), [0.2] * 5, atol=0.03)

@@ -81,7 +81,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def run_command_line() -> NoReturn:
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", write_through=False)  # type: ignore[union-attr]
     to_standard_error()
     try:
         status = build_app()(sys.argv[1:] or ["--help"], prog_name="mmil", standalone_mode=False)

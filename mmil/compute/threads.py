@@ -9,6 +9,7 @@ import math
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
@@ -21,6 +22,7 @@ R = TypeVar("R")
 
 # mmil runs its own threads. Set before the libraries load, this spares starting theirs.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_BRIEF = 4e-4  # seconds: shorter work is mostly Python's, and threads only slow it down
 _this_thread = threading.local()
 
 
@@ -83,23 +85,39 @@ def in_order(
     """
     jobs = jobs or available_cores()
     cores, stopped = threading.Semaphore(jobs), Future[None]()
+    usual = 20 * _BRIEF  # seconds an item, lately
 
-    def on_a_core(item: T) -> R:
+    def timed(item: T) -> tuple[R, float]:
+        start = time.perf_counter()
+        return function(item), time.perf_counter() - start
+
+    def on_a_core(item: T) -> tuple[R, float]:
         _this_thread.cores, _this_thread.stopped = cores, stopped
         with cores:
             if stopped.done():
                 raise CancelledError
-            return function(item)
+            return function(item), math.inf
+
+    def noted(done: tuple[R, float]) -> R:
+        nonlocal usual
+        usual += (min(done[1], 20 * _BRIEF) - usual) / 16
+        return done[0]
 
     with workers(jobs + waiting) as pool:
-        pending: deque[Future[R]] = deque()
+        pending: deque[Future[tuple[R, float]]] = deque()
         try:
-            for item in items:
-                pending.append(pool.submit(on_a_core if waiting else function, item))
-                if len(pending) > ahead * jobs + 2 * waiting:
-                    yield pending.popleft().result()
+            for number, item in enumerate(items):
+                # Threads that fight for the GIL make brief items look long, so now and then a few are timed alone.
+                if usual < _BRIEF or (usual < 15 * _BRIEF and number // 64 in (1, 16, 256, 4096)):
+                    while pending:
+                        yield pending.popleft().result()[0]
+                    yield noted(timed(item))
+                else:
+                    pending.append(pool.submit(on_a_core if waiting else timed, item))
+                    if len(pending) > ahead * jobs + 2 * waiting:
+                        yield noted(pending.popleft().result())
             while pending:
-                yield pending.popleft().result()
+                yield pending.popleft().result()[0]
         finally:
             stopped.set_result(None)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmil.data.tables import Row, number, read_table, read_text
+from mmil.data.tables import Row, numbers, read_table, read_text
 from mmil.errors import InputError
 
 _BAG = ("bag", "bag_id", "bag_name", "molecule_name", "molecule", "id", "name")
@@ -44,8 +44,7 @@ def read_classic(path: Path) -> dict[str, ListedBag]:
 def _table(path: Path) -> Iterable[Instance]:
     """With a header, the columns bag and label and any number of features; without, label, bag, features."""
     for row in read_table(path, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True):
-        values = [name for name in row.cells if name.startswith("column ")]
-        yield row.cells["bag"], row, (number(row, name, finite=False) for name in values)
+        yield row.cells["bag"], row, numbers(row)
 
 
 def _c45(path: Path) -> Iterable[Instance]:

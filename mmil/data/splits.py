@@ -6,6 +6,8 @@ import numpy as np
 
 from mmil.data.catalog import Catalog
 
+_MOST_UNITS, _LUMPS = 3000, 4  # for each stratum and fold
+
 
 def units(catalog: Catalog) -> np.ndarray:
     """Number the bags so that those tied by a group or by a copied image, even through others, share a number."""
@@ -62,6 +64,16 @@ def hold_out(labels: np.ndarray, unit: np.ndarray, fraction: float, rng: np.rand
     return take(member, unit, np.clip(np.round(fraction * sizes).astype(int), 1, np.maximum(sizes - 1, 0)), rng)
 
 
+def _lumped(unit: np.ndarray, stratum: np.ndarray, folds: int) -> np.ndarray:
+    """Very many units, dealt into fewer of like stratum, since scikit-learn weighs every fold for each in Python."""
+    if unit.max() < _MOST_UNITS:
+        return unit
+    its_stratum = np.zeros(unit.max() + 1, int)
+    its_stratum[unit] = stratum
+    rank = np.argsort(np.argsort(its_stratum, kind="stable"))
+    return (its_stratum * _LUMPS * folds + rank % (_LUMPS * folds))[unit]
+
+
 def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Each bag's fold, stratified by its rarest class. There are fewer folds if the bags allow no more."""
     from sklearn.model_selection import StratifiedGroupKFold
@@ -73,7 +85,7 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
     if count > 1:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
-            shuffled = rng.permutation(unit.max() + 1)[unit]
+            shuffled = _lumped(rng.permutation(unit.max() + 1)[unit], rarest, count)
             for number, (_, held) in enumerate(StratifiedGroupKFold(count).split(fold, rarest, shuffled)):
                 fold[held] = number
     return np.unique(fold, return_inverse=True)[1]

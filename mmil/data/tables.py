@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -18,6 +18,7 @@ from mmil.errors import InputError, some
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 ROLES = ("path", "label", "caption", "split", "group", "bag", "name", "image", "x0", "y0", "x1", "y1", "score", "tag")
 _TITLE_ROWS = 20
+_JOIN = "\0"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
@@ -31,6 +32,8 @@ class Row(NamedTuple):
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by role; a column that the table lacks is missing
     decimal_commas: bool = False  # whether some number in the table can only be read so
+    rest: str = ""  # the other cells, if they were asked for, joined by _JOIN: a string for each would fill the memory
+    rest_places: Sequence[int] = ()
 
 
 @contextmanager
@@ -63,7 +66,7 @@ def read_table(
 ) -> list[Row]:
     """The rows below the first line that names every required column.
 
-    Other columns are passed over or, with `rest`, get the roles "column 3" and so on. `headless` gives the
+    Other columns are passed over or, with `rest`, kept for `numbers`. `headless` gives the
     roles of the first columns in a table that may have no header.
     """
     named = _named.get() or {}
@@ -76,23 +79,23 @@ def read_table(
             raise InputError(f"{path}: two columns are headed {header[places[role]]}; keep the one with the {role}")
         if named.get(role) and role not in places:
             raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
-    if rest:  # a column with no header is the index that pandas writes
-        places |= {f"column {i + 1}": i for i, name in enumerate(header) if i not in places.values() and name}
+    # A column with no header is the index that pandas writes.
+    others = [i for i, name in enumerate(header) if rest and name and i not in places.values()]
+    used = [*places.values(), *others]
     rows = []
     for line, cells in lines:
-        cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
+        cells = [*map(str.strip, cells)] + [""] * (len(header) - len(cells))
         if any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: more cells than the header has; put quotes around text that has its delimiter"
             )
-        repeats_header = all(_plain(cells[place]) == header[place] for place in places.values())
-        if any(cells[place] for place in places.values()) and not repeats_header:
-            rows.append(
-                Row(f"{path}, line {line}", {role: _text(role, cells[place]) for role, place in places.items()})
-            )
+        if any(map(cells.__getitem__, used)) and not all(_plain(cells[place]) == header[place] for place in used):
+            own = {role: _text(role, cells[place]) for role, place in places.items()}
+            rows.append(Row(f"{path}, line {line}", own, False, _JOIN.join(map(cells.__getitem__, others)), others))
     if not rows:
         raise InputError(f"{path}: the table has no rows")
-    commas = (cell for row in rows for cell in row.cells.values() if "," in cell)
+    texts = (text for row in rows for text in (*row.cells.values(), row.rest) if "," in text)
+    commas = (cell for text in texts for cell in text.split(_JOIN))
     if any(re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell) and not _THOUSANDS.fullmatch(cell) for cell in commas):
         return [row._replace(decimal_commas=True) for row in rows]
     return rows
@@ -159,6 +162,7 @@ def _sheet(rows: Sequence[Sequence[object]]) -> Lines:
         yield line, [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in cells]
 
 
+@lru_cache(maxsize=1024)
 def _plain(header: str) -> str:
     return re.sub(r"^unnamed:_\d+$", "", re.sub(r"[\s_-]+", "_", header.strip().lower()))
 
@@ -184,6 +188,20 @@ def number(row: Row, role: str, finite: bool = True) -> float:
     raise InputError(f"{row.where}: {role} is {cell or 'blank'}, not a number")
 
 
+def numbers(row: Row) -> list[float]:
+    """The cells of `rest`, which may be blank or infinite."""
+    cells = row.rest.split(_JOIN)[: len(row.rest_places)]
+    if not row.decimal_commas:
+        try:
+            return [*map(float, cells)]
+        except ValueError:
+            pass
+    named = row._replace(
+        cells={f"column {place + 1}": cell for place, cell in zip(row.rest_places, cells, strict=True)}
+    )
+    return [number(named, role, finite=False) for role in named.cells]
+
+
 def plain_name(name: str) -> str:
     """One spelling for a path that Windows, macOS or `find` wrote."""
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
@@ -191,7 +209,9 @@ def plain_name(name: str) -> str:
 
 def write_table(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Write CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    csv.writer(file, lineterminator="\n").writerows([_escape(cell) for cell in row] for row in rows)
+    csv.writer(file, lineterminator="\n").writerows(
+        [_escape(c) if isinstance(c, str) else c for c in row] for row in rows
+    )
 
 
 def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
@@ -199,8 +219,9 @@ def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _escape(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+@lru_cache(maxsize=1024)  # a bag's name is on each of its rows
+def _escape(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def _text(role: str, cell: str) -> str:

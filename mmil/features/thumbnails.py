@@ -5,12 +5,16 @@ from PIL import Image
 
 from mmil.data.pictures import Picture
 
-SIDE = 16
+SIDE, _FINE = 16, 224
 
 
-def thumbnail(picture: Picture) -> np.ndarray:
-    """(SIDE * SIDE,) uint8, without any white or black margin, since img2dataset and web shops pad images."""
-    grey = Image.fromarray(picture.resized((256, 256))).convert("L")
+def thumbnail(picture: Picture, square: np.ndarray) -> np.ndarray:
+    """(SIDE * SIDE,) uint8, without any white or black margin, since img2dataset and web shops pad images.
+
+    `square` is the picture squashed. If it is fine enough to show where a margin ends, it spares decoding again.
+    """
+    square = square if len(square) >= _FINE else picture.resized((_FINE, _FINE))
+    grey = Image.fromarray(square).convert("L")
     pixels = np.asarray(grey)
     rows, columns = (np.flatnonzero(abs(pixels.mean(axis) - 127.5) < 121) for axis in (1, 0))
     box = (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1) if len(rows) and len(columns) else None

@@ -61,28 +61,31 @@ class Branch(nn.Module):
 
     def forward(self, bags: Sequence[Tensor], chance: torch.Generator | None) -> Scored:
         """`chance` is given in training, for dropout."""
-        x, sizes = bags[0] if len(bags) == 1 else torch.cat(list(bags)), torch.tensor([len(bag) for bag in bags])
+        x, sizes = bags[0] if len(bags) == 1 else torch.cat(list(bags)), [len(bag) for bag in bags]
         if chance and (rate := self.spec["input_dropout"]):
             x = x * _dropout_mask(x.shape, rate, chance).to(x)
         if self.hidden:
             x = self.hidden(x).relu()
             if chance and (rate := self.spec["dropout"]):  # members share the draw, and a large bag's instances too
                 x = x * _dropout_mask((x.shape[1], x.shape[2] if x.shape[2] < 10_000 else 1), rate, chance).to(x)
-        # Only the scores are padded, so small bags beside large ones cost next to nothing.
-        place = torch.arange(int(sizes.max()))
-        padding = (place >= sizes[:, None]).to(x.device)
-        rows = ((sizes.cumsum(0) - sizes)[:, None] + place).clamp(max=int(sizes.sum()) - 1).flatten().to(x.device)
+        padding = rows = None
+        if min(sizes) < max(sizes):  # only the scores are padded, so small bags beside large ones cost next to nothing
+            place, ends = np.arange(max(sizes)), np.cumsum(sizes)[:, None]
+            padding = torch.from_numpy(place >= np.array(sizes)[:, None]).to(x.device)
+            rows = torch.from_numpy(np.minimum(ends - np.array(sizes)[:, None] + place, ends[-1] - 1).ravel()).to(
+                x.device
+            )
 
         def by_bag(values: Tensor) -> Tensor:
-            return (values.float().index_select(2, rows) if padding.any() else values.float()).unflatten(
-                2, padding.shape
+            return (values.float() if rows is None else values.float().index_select(2, rows)).unflatten(
+                2, (len(bags), -1)
             )
 
         attention = None
         if self.gates and self.attend:
             value, gate = self.gates(x).chunk(2, dim=1)
             attention = by_bag(self.attend(value.tanh() * gate.sigmoid()))
-        return Scored(by_bag(self.out(x)) * self.spec["gain"], padding if padding.any() else None, attention)
+        return Scored(by_bag(self.out(x)) * self.spec["gain"], padding, attention)
 
 
 def _dropout_mask(shape: Sequence[int], rate: float, chance: torch.Generator) -> Tensor:
@@ -126,24 +129,40 @@ class Network(nn.Module):
 
     def forward(self, bags: Sequence[Inputs], chance: torch.Generator | None = None) -> Tensor:
         """Logits (experts, members, classes, bags)."""
+        return self._pooled(self._scored(bags, chance))
+
+    def _scored(self, bags: Sequence[Inputs], chance: torch.Generator | None) -> dict[str, Scored]:
         sets = {}
         for name, branch in self.branches.items():
             instances, keep = [bag[name] for bag in bags], branch.spec["keep"] if chance else 1
             if keep < 1:
                 instances = [x[torch.randperm(len(x), generator=chance)[: 1 + int(keep * len(x))]] for x in instances]
             scored = branch(instances, chance)
-            sets[name] = scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" else scored
-        whole = [sets.pop(WHOLE).scores[..., 0]] if WHOLE in sets else []
-        return GAIN * torch.stack([pool(list(sets.values()), self.pooling), *whole]) + self.bias
+            sets[name] = (
+                scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" and keep < 1 else scored
+            )
+        return sets
 
-    def logits(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
-        """(1, classes) for one bag."""
+    def _pooled(self, sets: dict[str, Scored]) -> Tensor:
+        whole = [sets[WHOLE].scores[..., 0]] if WHOLE in sets else []
+        others = [scored for name, scored in sets.items() if name != WHOLE]
+        return GAIN * torch.stack([pool(others, self.pooling), *whole]) + self.bias
+
+    @torch.inference_mode()
+    def scores(self, features: Mapping[str, np.ndarray], regions: bool) -> tuple[np.ndarray, np.ndarray]:
+        """One bag's logits (1, classes) and, if `regions`, their `instance_scores`."""
         torch.set_num_threads(1)
-        return np.asarray((self.mix @ self([self.standardised(features)]).mean(dim=(1, 3))).cpu())[None]
+        sets = self._scored([self.standardised(features)], None)
+        logits = (self.mix @ self._pooled(sets).mean(dim=(1, 3))).cpu().numpy()[None]
+        return logits, _members_mean(sets["regions"]) if regions else logits[:0]
 
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
         """(n, classes): the members' mean."""
         torch.set_num_threads(1)
         with torch.no_grad():
             scored = self.branches[branch]([self.branches[branch].standardised(torch.as_tensor(features))], None)
-        return np.asarray(scored.scores[:, :, 0].mean(dim=0).T.cpu().numpy())
+        return _members_mean(scored)
+
+
+def _members_mean(scored: Scored) -> np.ndarray:
+    return scored.scores[:, :, 0].mean(dim=0).T.cpu().numpy()

@@ -6,6 +6,7 @@ from typing import Any
 FOLDS = 5
 _SMALL = 5e6  # values: below this a step costs the same whatever its batch
 _LARGE = 2e9  # values: above this one member is trained, not one for each fold
+_STEPS_AN_EPOCH, _LARGEST_BATCH = 500, 512  # very many bags make the batches larger
 
 # keep: the share of a bag's instances that a step sees. gain: how fast the branch's scores can move.
 # parts: the weights of the equal parts of an instance's vector. clip: the most deviations that a value counts as.
@@ -48,5 +49,6 @@ def folds_and_members(classes: int, values: int) -> tuple[int, int]:
 
 def schedule(bags: int, values: int, imported: bool, epochs: int | None, learning_rate: float | None) -> dict[str, Any]:
     batch, steps, rate = (64, 100, 5e-3) if imported and values < _SMALL else (min(16, max(2, bags // 4)), 400, 2e-3)
+    batch = max(batch, min(_LARGEST_BATCH, bags // _STEPS_AN_EPOCH))
     epochs = epochs or min(100, max(10, math.ceil(steps / math.ceil(bags / batch))))
     return {"epochs": epochs, "batch": batch, "learning_rate": learning_rate or rate, "weight_decay": 0.1}

@@ -8,16 +8,17 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mmil.compute.checkpoints import Checkpoint
-from mmil.compute.groups import Arrays, below
+from mmil.compute.groups import Arrays
 from mmil.compute.threads import workers
 from mmil.messages import progress
+from mmil.networks.adamw import AdamW, Group
 from mmil.networks.network import Inputs, Network
 
 SMOOTHING = 0.1  # of the softmax's targets
@@ -99,16 +100,15 @@ def train(
 ) -> list[float]:
     """Returns each epoch's held-out error. `upstream` is weights behind the inputs, with their learning rate."""
     loss, held, rng = Loss(bags.labels, bags.exclusive, SMOOTHING), held_out(network, bags), np.random.default_rng(seed)
-    groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in network.parameters() if weight is not network.bias]},
-        {"params": [network.bias], "lr": schedule.learning_rate * _BIAS_SPEED, "weight_decay": 0},
-        {"params": list(upstream[0]), "lr": upstream[1], "weight_decay": 0},
-    ]
-    optimiser = torch.optim.AdamW(groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
-    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
-    batches = math.ceil(len(bags.fold) / schedule.batch)
-    rates, part = [group["lr"] for group in optimiser.param_groups], "finetune" if upstream[0] else "network"
-    state = _State(weights, optimiser, checkpoint.saved(part))
+    own = [weight for weight in network.parameters() if weight is not network.bias]
+    optimiser = AdamW(
+        Group(own, schedule.learning_rate, schedule.weight_decay),
+        Group([network.bias], schedule.learning_rate * _BIAS_SPEED, 0),
+        Group(list(upstream[0]), upstream[1], 0),
+    )
+    weights, batches = optimiser.weights, math.ceil(len(bags.fold) / schedule.batch)
+    part = "finetune" if upstream[0] else "network"
+    state = _State(optimiser, checkpoint.saved(part))
 
     def gradient(piece: np.ndarray, piece_seed: int) -> tuple[Sequence[Tensor], float]:
         torch.set_num_threads(1)
@@ -127,14 +127,11 @@ def train(
                 seeds = rng.integers(2**62, size=len(pieces))
                 if step < state.steps:  # done before the checkpoint, but the draws must be made again
                     continue
-                optimiser.zero_grad()
+                total: list[Tensor] = []
                 for gradients, error in (pool.map if len(pieces) > 1 else map)(gradient, pieces, seeds):
                     state.error += error
-                    for weight, each in zip(weights, gradients, strict=True):
-                        weight.grad = each.contiguous() if weight.grad is None else weight.grad + each
-                for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                    group["lr"] = rate * (1 - step / (batches * schedule.epochs))
-                optimiser.step()
+                    total = [*map(torch.add, total, gradients)] if total else [each.contiguous() for each in gradients]
+                optimiser.step(total, 1 - step / (batches * schedule.epochs))
                 state.steps += 1
                 if state.steps % batches == 0:
                     state.end_epoch(max(1, int(held.sum())))
@@ -147,23 +144,17 @@ def train(
 class _State:
     """Where training stands: all that a checkpoint holds."""
 
-    def __init__(self, weights: list[Tensor], optimiser: torch.optim.Optimizer, saved: Arrays) -> None:
-        self._weights, self._optimiser = weights, optimiser
+    def __init__(self, optimiser: AdamW, saved: Arrays) -> None:
         self.steps, self.error, self.curve = 0, 0.0, list[float]()  # the held-out error so far, and of each epoch
-        self.best = [weight.detach().clone() for weight in weights]
+        self._weights, self.best = optimiser.weights, [weight.detach().clone() for weight in optimiser.weights]
+        self._tensors = [*self._weights, *self.best, *optimiser.state]
         if saved:
             self.steps, self.error, self.curve = (saved[name].tolist() for name in ("steps", "error", "curve"))
-            each = [{k: torch.from_numpy(v) for k, v in below(saved, str(i)).items()} for i in range(len(weights))]
-            _assign(weights, [tensors.pop("weight") for tensors in each])
-            _assign(self.best, [tensors.pop("best") for tensors in each])
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(enumerate(each))})
+            _assign(self._tensors, [torch.from_numpy(saved[str(i)]) for i in range(len(self._tensors))])
 
     def arrays(self) -> Arrays:
         arrays = {name: np.array(getattr(self, name)) for name in ("steps", "error", "curve")}
-        for i, (weight, best) in enumerate(zip(self._weights, self.best, strict=True)):
-            tensors = {"weight": weight, "best": best, **self._optimiser.state[weight]}
-            arrays |= {f"{i}/{name}": tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
-        return arrays
+        return arrays | {str(i): tensor.detach().cpu().numpy().copy() for i, tensor in enumerate(self._tensors)}
 
     def end_epoch(self, held_out: int) -> None:
         self.curve.append(self.error / held_out)

@@ -28,17 +28,18 @@ def normed_gradients(pixels: np.ndarray) -> Iterator[np.ndarray]:
     """The map of each of SHAPES, from a SIDE x SIDE uint8 image."""
     halved = {(SIDE, SIDE): pixels}
 
-    def nearest(height: int, width: int) -> np.ndarray:
-        if (height, width) not in halved:
-            larger = nearest(height * 2, width) if height < width else nearest(height, width * 2)
-            halved[height, width] = cv2.resize(larger, (width, height), interpolation=cv2.INTER_LINEAR)
-        return halved[height, width]
-
     for rows, columns in SHAPES:
-        source = nearest(1 << (rows - 1).bit_length(), 1 << (columns - 1).bit_length())
+        source = _halved(halved, 1 << (rows - 1).bit_length(), 1 << (columns - 1).bit_length())
         resized = cv2.resize(source, (columns, rows), interpolation=cv2.INTER_LINEAR)
         bordered = cv2.copyMakeBorder(resized, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
         yield _gradient(bordered.reshape(rows + 2, -1), bordered.size // (rows + 2) // (columns + 2))
+
+
+def _halved(known: dict[tuple[int, int], np.ndarray], height: int, width: int) -> np.ndarray:
+    if (height, width) not in known:
+        larger = _halved(known, height * 2, width) if height < width else _halved(known, height, width * 2)
+        known[height, width] = cv2.resize(larger, (width, height), interpolation=cv2.INTER_LINEAR)
+    return known[height, width]
 
 
 def candidates(pixels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

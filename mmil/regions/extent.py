@@ -18,7 +18,7 @@ import numpy as np
 from mmil.compute.halves import widen
 from mmil.features.scaling import standardisation, unit
 from mmil.regions.affinity import diffuse
-from mmil.regions.heat import box_of_best_piece, peaks
+from mmil.regions.heat import boxes_of_best_pieces, peaks
 
 _RIDGE = 0.5
 _OBJECTS, _BORDER, _RIVALS = 0.5, 0.3, 0.3
@@ -63,12 +63,10 @@ class Extent:
         spread = diffuse(grid, np.dstack([grid @ unit(self.weights.T).T, border])).reshape(len(tokens), -1)
         maps = _relative(spread[:, :-1])
         general = _OBJECTS * _relative(spread[:, :-1].mean(axis=1, keepdims=True))[:, 0] - _BORDER * spread[:, -1]
-        boxes = np.empty((len(present), 4))
-        for c, own in enumerate(maps.T):
-            others = present & (np.arange(len(present)) != c)
-            rivals = np.maximum(0, maps[:, others].max(axis=1) - own / 2) if others.any() else 0
-            boxes[c] = box_of_best_piece(own + general - _RIVALS * rivals, evidence[:, c])
-        return boxes
+        found = np.pad(maps[:, present], ((0, 0), (2, 0)), constant_values=-np.inf)
+        second, best = np.split(np.sort(found)[:, -2:], 2, axis=1)
+        rivals = np.maximum(0, np.where(present & (maps == best), second, best) - maps / 2)
+        return boxes_of_best_pieces(maps + general[:, None] - _RIVALS * rivals, evidence)
 
 
 def _relative(maps: np.ndarray) -> np.ndarray:

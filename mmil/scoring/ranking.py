@@ -6,7 +6,7 @@ import numpy as np
 def precision_recall(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Precision and the number of hits at each distinct score, best first. Bags labelled 0 are ignored."""
     scores, labels = scores[labels != 0], labels[labels != 0]
-    order = np.argsort(-scores, kind="stable")
+    order = np.argsort(-scores)
     ends = np.flatnonzero(np.append(scores[order][:-1] != scores[order][1:], True))  # ties count together
     hits = np.cumsum(labels[order] > 0)[ends]
     return hits / (ends + 1), hits
@@ -27,6 +27,6 @@ def average_precision(scores: np.ndarray, labels: np.ndarray) -> tuple[float, fl
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> float:
     """Bags labelled 0 are ignored. It needs both a positive and a negative bag."""
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(labels[labels != 0] > 0, scores[labels != 0]))
+    negative = np.sort(scores[labels < 0])  # scikit-learn's would take longer to import than `evaluate` takes to run
+    below, up_to = (np.searchsorted(negative, scores[labels > 0], side) for side in ("left", "right"))
+    return float((below + up_to).mean() / (2 * len(negative)))

@@ -117,16 +117,16 @@ def _instances(store: Store) -> Rows:
     width = store.shapes()["instances/features"][0][1] if store.kind == "features" else 0
     yield "name", "image", *BOX, *_numbered("f", width)
     for item in map(store.read, range(len(store.catalog.bags))):
-        for i, place in enumerate(places(item)):
-            yield item.bag.name, *place, *(item.rows["instances/features"][i] if width else ())
+        features = item.rows["instances/features"] if width else repeat(())
+        yield from ((item.bag.name, *place, *row) for place, row in zip(places(item), features, strict=False))
 
 
 def places(item: Item) -> Rows:
     """Each instance's image and box, blank where it has none."""
     rows = item.rows
-    for i in range(max(len(values) for name, values in rows.items() if name.startswith("instances/"))):
-        image = item.bag.images[rows["instances/image"][i]].path if "instances/image" in rows else ""
-        yield image, *(rows["instances/boxes"][i].tolist() if "instances/boxes" in rows else [""] * 4)
+    blank = [""] * max(len(values) for name, values in rows.items() if name.startswith("instances/"))
+    paths = [item.bag.images[i].path for i in rows["instances/image"].tolist()] if "instances/image" in rows else blank
+    return zip(paths, *(rows["instances/boxes"].T.tolist() if "instances/boxes" in rows else [blank] * 4), strict=True)
 
 
 def _encodings(store: Store) -> Rows:

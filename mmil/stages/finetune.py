@@ -41,7 +41,8 @@ def finetune(
 
     def inputs(position: int) -> Inputs:
         item = source.read(training.indices[position])
-        grids, vectors = zip(*(extractor.tokens(_picture(source, image)) for image in item.bag.images), strict=True)
+        squares = [extractor.square(_picture(source, image)) for image in item.bag.images]
+        grids, vectors = zip(*map(extractor.tokens, squares), strict=True)
         regions = [grid.flatten(0, 1) for grid in grids]
         whole = torch.cat(summary(torch.cat(regions), torch.cat(vectors)))[None]
         for i, boxes in enumerate(pooled_boxes(item, recipe, windows=False) or ()):

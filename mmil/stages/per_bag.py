@@ -28,6 +28,7 @@ PART_SECONDS = 45.0
 _SAMPLE, _SAMPLE_SECONDS = 16, 10.0  # bags, spread over the data set, from which the size is estimated
 _LARGE = 200e6
 _AHEAD_BYTES = 32e6  # for each thread
+_SMALL, _TOGETHER = 20_000, 100  # bags of so few bytes go to the writer so many at a time
 _NAMED = 5
 _FEW = 20  # files: a shard of no more may have none that can be read by chance
 
@@ -198,6 +199,7 @@ class _Parts:
         self._source, self._output = source, output
         self._writer: Writer | None = None
         self._items: dict[int, Item] = {}  # those of the open part, without their rows
+        self._pending: list[tuple[int, Item]] = []
         self._deadline = self.planned = self._written = 0.0
         self.computed = 0
 
@@ -209,17 +211,25 @@ class _Parts:
 
     def add(self, index: int, item: Item) -> Place:
         if self._writer and time.monotonic() > self._deadline:
-            first = len(self._items) == self.computed
+            first = len(self._items) + len(self._pending) == self.computed
             self.close()
             if first:  # now the rest needs room, and so does the concatenation
                 self._output.require_space(2 * self.planned - self._written)
-        with uninterrupted():
-            writer = self._writer = self._writer or self._open()
-            writer.append(item.rows)
-            self._items[index] = item._replace(rows={})
-        self._written += sum(values.nbytes for values in item.rows.values())
+        self._writer = self._writer or self._open()
+        place = Place(self._path, len(self._items) + len(self._pending))
+        self._pending.append((index, item))
+        self._written += (its_bytes := sum([values.nbytes for values in item.rows.values()]))
         self.computed += 1
-        return Place(self._path, len(self._items) - 1)
+        if its_bytes > _SMALL or len(self._pending) == _TOGETHER:  # holding signals back costs more than a small bag
+            self._write_pending(self._writer)
+        return place
+
+    def _write_pending(self, writer: Writer) -> None:
+        with uninterrupted():
+            pending, self._pending = self._pending, []
+            for index, item in pending:
+                writer.append(item.rows)
+                self._items[index] = Item(item.bag, {}, item.skipped)
 
     def _open(self) -> Writer:
         self._items, self._deadline = {}, time.monotonic() + PART_SECONDS
@@ -230,6 +240,7 @@ class _Parts:
     def close(self) -> None:
         writer, self._writer = self._writer, None
         if writer:
+            self._write_pending(writer)
             bags = [item.bag for item in self._items.values()]
             skipped = [entry for item in self._items.values() for entry in item.skipped]
             catalog = replace(self._source.catalog.take(list(self._items)), bags=bags, skipped=skipped)
@@ -237,6 +248,8 @@ class _Parts:
 
     def take_if_whole(self, bags: int) -> Writer | None:
         """The open part, if it holds all the bags. Otherwise it is closed."""
+        if self._writer:
+            self._write_pending(self._writer)
         if len(self._items) < bags:
             self.close()
         writer, self._writer = self._writer, None

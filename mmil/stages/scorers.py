@@ -76,19 +76,21 @@ def network_scorer(model: Header, classes: list[str], locate: bool, device: str)
     def score(item: Item) -> Arrays:
         instances = instances_of(item, model.recipe) if locate else None
         inputs = network_inputs(item, model.recipe, instances)
-        logits = network.logits(without_mil(inputs) if network.pooling == "none" else inputs)
+        logits, each = network.scores(without_mil(inputs) if network.pooling == "none" else inputs, locate)
         rows = {"bags/scores": probabilities(logits, settings["exclusive"])}
         if instances is None:
             return rows
+        own = evidence(instances.features) if network.pooling == "none" else evidence_of(each, settings["exclusive"])
 
         def whole_objects(image: int) -> np.ndarray:
             assert extent
             grid, found = token_grids(item)[image], decided(rows["bags/scores"], model.learnt)[0]
-            boxes = rescale(extent.boxes(grid, evidence(grid), found), (1, 1), item.bag.images[image].size)
             proposals = pooled_boxes(item, model.recipe, windows=False)
+            of_tokens = evidence(grid) if proposals else own[instances.image == image]
+            boxes = rescale(extent.boxes(grid, of_tokens, found), (1, 1), item.bag.images[image].size)
             return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if proposals else boxes
 
-        return rows | _located(item, instances, evidence(instances.features), model, whole_objects if extent else None)
+        return rows | _located(item, instances, own, model, whole_objects if extent else None)
 
     return score
 
@@ -107,7 +109,7 @@ def _located(
 
     That instance tends to be a part. So the box is drawn by `draw` or, from a grid, around the evidence.
     """
-    from mmil.regions.heat import box_of_best_piece, heat_maps
+    from mmil.regions.heat import boxes_of_best_pieces, heat_maps
 
     rows, best = {"instances/scores": evidence}, evidence.argmax(axis=0)[None]
     for name, values in (("boxes", instances.boxes), ("image", instances.image)):
@@ -117,7 +119,7 @@ def _located(
     def around_evidence(image: int) -> np.ndarray:
         here, size = instances.image == image, item.bag.images[image].size
         maps = heat_maps(rows["instances/boxes"][here], evidence[here], size)
-        return rescale(np.array([box_of_best_piece(each, 10 * each) for each in maps.T]), (1, 1), size)
+        return rescale(boxes_of_best_pieces(maps, 10 * maps), (1, 1), size)
 
     if item.bag.images and (draw or model.recipe.get("propose", {}).get("method", "grid") == "grid"):
         for image in np.unique(rows["bags/image"]):

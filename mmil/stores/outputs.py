@@ -35,6 +35,7 @@ class Output:
         self.parts: list[Path] = []  # finished work, oldest first: what earlier runs left, and this one's
 
     def temporary(self) -> Path:
+        self.folder.mkdir(exist_ok=True)  # where there are no locks, another run may have removed it as it left
         self._temporaries.append(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.tmp")
         return self._temporaries[-1]
 
@@ -98,7 +99,7 @@ class Output:
         self.publish(temporary)
 
     def require_space(self, needed: float) -> None:
-        if (free := shutil.disk_usage(self.folder).free) < needed:
+        if (free := shutil.disk_usage(self.folder.parent).free) < needed:
             raise OSError(f"{self.path}: needs about {size(needed)}, but the disk has {size(free)} free")
 
     def discard_temporaries(self) -> None:
@@ -151,7 +152,7 @@ def _locked(output: Output) -> Iterator[None]:
             yield
         finally:
             with suppress(OSError):  # the folder stays while it holds parts to resume from
-                lock.unlink()
+                lock.unlink(missing_ok=True)
                 output.folder.rmdir()
 
 

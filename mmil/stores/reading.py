@@ -15,6 +15,9 @@ from mmil.errors import InputError
 from mmil.stores import layout
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
 
+_BLOCK_BYTES, _BLOCKS, _FEWEST_TOGETHER = 2**17, 512, 16
+_TEXT_BYTES = 500  # what reading a string costs
+
 MADE_BY = {
     "regions": "propose",
     "features": "extract",
@@ -39,6 +42,8 @@ class Store:
 
     def __init__(self, path: Path, *kinds: str) -> None:
         self.path = path
+        self._layouts: dict[str, tuple[list[int], int]] = {}
+        self._blocks: dict[tuple[str, int], np.ndarray] = {}
         if not path.is_file():
             raise InputError(f"{path}: {'a folder, not a store' if path.is_dir() else 'no such file'}")
         try:
@@ -123,8 +128,24 @@ class Store:
 
     def column(self, name: str, index: int) -> np.ndarray:
         """One bag's rows of one dataset."""
-        offsets = self.offsets[name.split("/")[0]]
-        return self.array(name, slice(offsets[index], offsets[index + 1]))
+        offsets, together = self._layouts.get(name) or self._layout(name)
+        start, stop = offsets[index], offsets[index + 1]
+        if together < _FEWEST_TOGETHER:
+            return self.array(name, slice(start, stop))
+        first = index - index % together
+        if (block := self._blocks.get((name, first))) is None:
+            if len(self._blocks) >= _BLOCKS:
+                self._blocks = {}
+            block = self.array(name, slice(offsets[first], offsets[min(first + together, len(offsets) - 1)]))
+            self._blocks[name, first] = block
+        return block[start - offsets[first] : stop - offsets[first]].copy()
+
+    def _layout(self, name: str) -> tuple[list[int], int]:
+        """Where each bag's rows start, and how many bags to read together: a call to HDF5 costs as much as 100 KB."""
+        offsets, data = self.offsets[name.partition("/")[0]], self._datasets[name]
+        size = data.size * (_TEXT_BYTES if data.dtype.kind == "O" else data.dtype.itemsize)
+        self._layouts[name] = offsets.tolist(), _BLOCK_BYTES * len(offsets) // (1 + size)
+        return self._layouts[name]
 
     def identify(self, index: int) -> Bag:
         return self.catalog.bags[index]

@@ -11,13 +11,15 @@ import numpy as np
 
 from mmil.compute.halves import products, widen
 from mmil.compute.threads import in_order
+from mmil.data.catalog import is_exclusive
 from mmil.messages import progress
 from mmil.scoring.decisions import cross_validated_merit
-from mmil.svm import crammer_singer
+from mmil.svm import crammer_singer, span
 
 COSTS = (0.5, 1.5, 5.0, 15.0)
 BIAS = 0.5
 _TOLERANCE = 0.01
+_ENOUGH = 1500
 
 
 @dataclass
@@ -43,15 +45,22 @@ def normalised(vectors: np.ndarray, mean: np.ndarray, scale: np.ndarray, lengths
 def fit(
     rows: np.ndarray, labels: np.ndarray, fold: np.ndarray, costs: tuple[float, ...], seed: int, jobs: int | None
 ) -> tuple[np.ndarray, float, np.ndarray]:
-    """The weights (C, P), the chosen cost, and each bag's scores from the fits that left it out.
+    """The weights (C, P), the chosen cost, and each bag's scores from the fit that left it out, or NaN.
 
     rows: (B, P) padded float16.  labels: (B, C).  fold: (B,) from 0; with one fold, bags are scored as fitted.
     """
-    count = fold.max() + 1
+    if span.pays(rows, labels.shape[1]):
+        short = span.Span(rows, jobs)
+        weights, cost, scores = fit(short.rows, labels, fold, costs, seed, jobs)
+        return short.long_weights(weights), cost, scores
+    count = used = fold.max() + 1
+    if is_exclusive(labels):  # no threshold is to be learnt, and so many bags are enough to choose C
+        used = min(count, 1 + np.searchsorted(np.cumsum(np.bincount(fold)), _ENOUGH))
+    scored = fold < used
 
     def held_out_scores(column: int) -> np.ndarray:
-        scores = np.empty((len(costs), len(rows)), np.float32)
-        for number in range(count):
+        scores = np.full((len(costs), len(rows)), np.nan, np.float32)
+        for number in range(used):
             held = np.flatnonzero(fold == number)
             path = _path(rows, labels[:, column] * ((fold != number) | (count == 1)), costs, seed)
             scores[:, held] = products(rows, held, path).T
@@ -61,11 +70,11 @@ def fit(
     scores = np.stack(
         list(progress(in_order(held_out_scores, columns, jobs), len(columns), "choosing C", "classes")), axis=-1
     )
-    merits = np.array([cross_validated_merit(each, labels) for each in scores])
+    merits = np.array([cross_validated_merit(each[scored], labels[scored]) for each in scores])
     best = merits.max()
-    chosen = np.argmax(merits >= best - np.sqrt(max(0, best * (1 - best)) / len(rows)))
-    weights = in_order(lambda column: _path(rows, labels[:, column], costs[chosen : chosen + 1], seed), columns, jobs)
-    return np.concatenate(list(weights)), costs[chosen], scores[chosen]
+    chosen = np.argmax(merits >= best - np.sqrt(max(0, best * (1 - best)) / scored.sum()))
+    each = in_order(lambda column: _path(rows, labels[:, column], costs[chosen : chosen + 1], seed), columns, jobs)
+    return np.concatenate(list(each)), costs[chosen], scores[chosen]
 
 
 def _path(rows: np.ndarray, labels: np.ndarray, costs: tuple[float, ...], seed: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`mmil extract --features dinov2-small` beside a plain transformers loop at the same size, on all cores.
+"""`mmil extract --features dinov2-small` beside a plain transformers loop at the same size, on a GPU or all cores.
 
     python scripts/benchmarks/backbone.py FOLDER_OF_JPEGS [IMAGES]
 
@@ -22,24 +22,26 @@ from mmil.features.backbones.settings import SIZE
 
 images = sorted(Path(sys.argv[1]).glob("*.jpg"))[: int(sys.argv[2]) if len(sys.argv) > 2 else 300]
 torch.set_num_threads(len(os.sched_getaffinity(0)))
+device, step = ("cuda", 32) if torch.cuda.is_available() else ("cpu", 4)
 
 
 def plain_loop(dtype, paths):
     """Images a second, and the tokens."""
-    model, tokens = AutoModel.from_pretrained("facebook/dinov2-small", dtype=dtype), []
-    for first in [0, *range(0, len(paths), 4)]:  # the first batch warms up
+    model, tokens = AutoModel.from_pretrained("facebook/dinov2-small", dtype=dtype).to(device), []
+    for first in [0, *range(0, len(paths), step)]:  # the first batch warms up
         if first == 0:
             start, tokens = time.perf_counter(), []
         batch = [
-            Image.open(path).convert("RGB").resize((SIZE, SIZE), Image.BICUBIC) for path in paths[first : first + 4]
+            Image.open(path).convert("RGB").resize((SIZE, SIZE), Image.BICUBIC) for path in paths[first : first + step]
         ]
         pixels = (np.array(batch) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
         with torch.inference_mode():
-            tokens.append(model(torch.tensor(pixels, dtype=dtype).permute(0, 3, 1, 2)).last_hidden_state[:, 1:].float())
+            output = model(torch.tensor(pixels, dtype=dtype, device=device).permute(0, 3, 1, 2))
+            tokens.append(output.last_hidden_state[:, 1:].float().cpu())
     return len(paths) / (time.perf_counter() - start), torch.cat(tokens).flatten(0, 1)
 
 
-loops = {"float32": plain_loop(torch.float32, images[:32]), "bfloat16": plain_loop(torch.bfloat16, images[:32])}
+loops = {name: plain_loop(getattr(torch, name), images[: 8 * step]) for name in ("float32", "bfloat16")}
 with tempfile.TemporaryDirectory() as folder:
     table, out = Path(folder, "images.csv"), Path(folder, "features.h5")
     for precision, count in (("bfloat16", 1), ("bfloat16", len(images)), ("float32", len(images) // 2)):

@@ -5,6 +5,7 @@ folder WORK, which needs 40 GB for `large`: crops in up to 67 classes, enlargeme
 vectors. A floor is a process of floors.py. With NAMEs, only rows that start so are run again.
 """
 
+import compileall
 import contextlib
 import csv
 import json
@@ -17,6 +18,7 @@ import numpy as np
 from measuring import Timing, mmil_afresh, timed
 from PIL import Image
 
+import mmil
 from mmil.data.datasets import read_data
 
 SIZES = {  # a usual run is a tenth of `large`
@@ -68,11 +70,11 @@ def backbone(images: int, side: int) -> str:
 
 
 def codebook(classes: int) -> str:
-    """Whitening, and for each class and iteration the one pass over all rows without which nothing is solved."""
+    """Whitening, and for each class and iteration the one scoring of all rows without which nothing is solved."""
     with h5py.File("codebook.h5") as file:
         used = json.loads(file.attrs["recipe"])["learn-codebook"]["instances_used"]
     cells = used * shape("paper.h5")[1]
-    return f"read=paper.h5:{cells / values('paper.h5')} float32={cells * 4 * 256} stream={classes * 5 * cells * 2}"
+    return f"read=paper.h5:{cells / values('paper.h5')} float32={cells * 2 * (2 * 256 + classes * 5 * 11)}"
 
 
 def run(name: str, command: str) -> tuple[str, Timing] | None:
@@ -103,8 +105,8 @@ def codebook_route(classes: int) -> None:
     ran = run("encode", "encode paper.h5 --codebook codebook.h5 -o encodings.h5")
     beside(ran, f"read=paper.h5 float32={2 * values('paper.h5') * (256 + 11 * classes)}")
     ran = run("train-classifier svm", "train-classifier encodings.h5 -o svm.h5")
-    # A pass for each class and each of 4 costs in 5 folds, and one for the last fit.
-    beside(ran, f"read=encodings.h5 stream={1.3 * values('encodings.h5', 'bags/encoding') * classes * 21}")
+    bags, width = shape("encodings.h5", "bags/encoding")
+    beside(ran, f"read=encodings.h5 float32={(0.8 * bags) ** 2 * width}")  # the training bags' products with each other
     ran = run("evaluate svm", "evaluate encodings.h5 --model svm.h5")
     beside(ran, "names=encodings.h5 read=encodings.h5:0.2 read=svm.h5")
 
@@ -175,6 +177,7 @@ def tiny_bags(bags: int) -> None:
 
 
 def main(table: Path, folder: Path, photos: int, classes: int, enlarged: int, bags: int) -> None:
+    compileall.compile_dir(Path(mmil.__file__).parent, quiet=1)  # as an install does
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):
         if not Path("bags.csv").exists():

@@ -60,12 +60,15 @@ class BackboneExtractor:
         torch.set_num_threads(1)  # of the calling thread: images run in parallel instead
         return self._backbone
 
-    def tokens(self, picture: Picture) -> tuple["torch.Tensor", "torch.Tensor"]:
+    def square(self, picture: Picture) -> np.ndarray:
+        side = self.settings["size"] * self.settings["tiles"]
+        return _rgb(picture.resized((side, side), Resampling.BICUBIC))
+
+    def tokens(self, pixels: np.ndarray) -> tuple["torch.Tensor", "torch.Tensor"]:
         """The grid (G, G, D) over all tiles, and the mean of their whole-image vectors (1, D)."""
         import torch
 
-        size, tiles = self.settings["size"], self.settings["tiles"]
-        pixels = _rgb(picture.resized((size * tiles, size * tiles), Resampling.BICUBIC))
+        tiles = self.settings["tiles"]
         passes = self.backbone([tile for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)])
         grids, vectors = (torch.stack(parts) for parts in zip(*passes, strict=True))
         grid = grids.unflatten(0, (tiles, tiles)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
@@ -74,12 +77,12 @@ class BackboneExtractor:
     def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:
         if self.settings["crop"] and boxes is not None:
             return {"instances/boxes": boxes, "instances/features": self._halves(self._crops(picture, boxes))}
-        grid, vector = self.tokens(picture)
+        grid, vector = self.tokens(pixels := self.square(picture))
         return {
             "instances/boxes": token_boxes(len(grid), picture.size),
             "instances/features": self._halves(grid.flatten(0, 1)),
             "images/vector": self._halves(vector),
-            "images/thumbnail": thumbnail(picture)[None],
+            "images/thumbnail": thumbnail(picture, pixels)[None],
             **({} if boxes is None else {"regions/boxes": boxes}),
         }
 
