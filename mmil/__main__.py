@@ -3,11 +3,11 @@
 import gc
 import os
 
-from mmil.compute.signals import end_by_unwinding
+from mmil.compute.signals import ending_by_unwinding
 
 
+@ending_by_unwinding()
 def main() -> None:
-    end_by_unwinding()
     gc.set_threshold(5000, 20)  # imports and catalogs make millions of objects, and little garbage
     from mmil.compute.threads import ONE_THREAD
 

@@ -37,7 +37,7 @@ def others():
     ours = {{thread.native_id for thread in threading.enumerate()}}
     stats = {{task.name: (task / "stat").read_text().split() for task in Path("/proc/self/task").iterdir()}}
     return sum(int(stat[13]) for name, stat in stats.items() if int(name) not in ours)
-import scipy.linalg, time
+import cv2, scipy.linalg, time
 time.sleep(0.5)  # BLAS's threads spin for a moment as they start
 before = others()
 mmil.run("{regional / "data"}", "paper", features="paper", clusters=2)

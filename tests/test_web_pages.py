@@ -12,7 +12,7 @@ from test_web_services import crawl, listed, words
 from web_mocks import answer, coloured, html
 
 from mmil.keywords.pages import Page
-from mmil.web import fetching
+from mmil.web import exchange, fetching
 from mmil.web.addresses import may_fetch
 from mmil.web.exchange import FetchError, PassingError
 from mmil.web.robots import Rules, opts_out
@@ -66,7 +66,9 @@ def test_no_result_or_redirect_reaches_a_private_address(web, monkeypatch):
     redirect = web.show(0, answer(status=302, Location=web.private))
     web.pages[f"{web.sites[1]}/robots.txt"] = answer(status=301, Location=f"{web.private}/robots.txt")
     assert {*map(str, fetch(*spellings, redirect, web.sites[1]))} == {"not a public address"}
-    assert {*map(str, fetch("file:///etc/hosts", "ftp://x/", "http://", "http://a:99999/"))} == {"not a web address"}
+    assert {*map(str, fetch("file:///etc/hosts", "ftp://x/", "http://[", "http://", "http://a:99999/"))} == {
+        "not a web address"
+    }
     assert not [request for request in web.requests if request.host == web.private]
     monkeypatch.delenv("MMIL_ALLOWED_NETWORKS")
     web.requests.clear()
@@ -88,6 +90,14 @@ def test_a_name_is_fetched_at_the_address_that_was_checked(web, monkeypatch):
     assert request.headers["host"].startswith("site.test:")
     assert request.headers["user-agent"].startswith("mmil/")
     assert "authorization" not in request.headers
+
+
+def test_through_a_proxy_addresses_are_still_checked(web, monkeypatch):
+    monkeypatch.setattr(exchange, "_proxies", lambda: {"http": web.sites[3].removeprefix("http://")})
+    monkeypatch.setenv("no_proxy", "elsewhere.test")
+    web.pages[f"{web.sites[3]}/a"] = answer(b"by the proxy")
+    assert [*map(str, fetch(f"{web.sites[0]}/a", f"{web.private}/a"))] == ["b'by the proxy'", "not a public address"]
+    assert {request.host for request in web.requests} == {web.sites[3]}
 
 
 def test_robots_rules():

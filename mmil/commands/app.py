@@ -97,5 +97,9 @@ def run_command_line() -> NoReturn:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2 if error.filename else 1)
     except MemoryError:
         _fail("out of memory; lower --memory or --jobs", 1)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
+            raise
+        _fail("the GPU is out of memory; lower --size or --memory, or use --device cpu", 1)
     gc.freeze()  # collecting the libraries' objects on the way out would take a fifth of a second
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""Hold Ctrl-C and SIGTERM back during a step that must not be cut in two."""
+"""End cleanly on Ctrl-C and SIGTERM, and hold them back during a step that must not be cut in two."""
 
 import os
 import signal
@@ -10,16 +10,26 @@ from contextlib import contextmanager
 _ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR2  # the last warns a job of its time limit
 
 
-def end_by_unwinding() -> None:
+@contextmanager
+def ending_by_unwinding() -> Iterator[None]:
     """Make Ctrl-C and SIGTERM raise SystemExit, so that finished work is kept and no traceback is shown."""
-    signal.signal(signal.SIGTERM, _exit)
+    arrived: list[int] = []
+
+    def end(number: int, _: object) -> None:
+        arrived.append(number)
+        sys.exit(128 + number)
+
+    signal.signal(signal.SIGTERM, end)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a shell's background job
-        signal.signal(signal.SIGINT, _exit)
+        signal.signal(signal.SIGINT, end)
     sys.unraisablehook = _exit_later
-
-
-def _exit(number: int, _: object) -> None:
-    sys.exit(128 + number)
+    try:
+        yield
+    finally:
+        for number in (signal.SIGINT, signal.SIGTERM):  # all is kept by now
+            signal.signal(number, signal.SIG_DFL)
+        if arrived:  # a library that was being imported may have made another error of it
+            sys.exit(128 + arrived[0])
 
 
 def _exit_later(lost: "sys.UnraisableHookArgs") -> None:

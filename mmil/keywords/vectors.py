@@ -65,16 +65,11 @@ def text_model(revision: str | None) -> Callable[[str], np.ndarray]:
     import torch
     from tokenizers import Tokenizer
 
-    from mmil.compute.devices import has_onednn
     from mmil.features.backbones.backbone import load_pretrained
 
     found = locate(TEXT_MODEL, revision)
     model, tokenizer = load_pretrained(found), Tokenizer.from_file(str(found.folder / "tokenizer.json"))
     tokenizer.no_padding()
-    if has_onednn(torch.device("cpu")):
-        from mmil.features.backbones.cpu_kernels import pack_linear_layers
-
-        pack_linear_layers(model, torch.float32)
 
     def embed(word: str) -> np.ndarray:
         torch.set_num_threads(1)

@@ -21,6 +21,7 @@ from mmil.data.shards import shard_of
 from mmil.stages.calls import Call
 from mmil.stages.merge import merge
 from mmil.stages.parameters import options_of
+from mmil.stores.notes import read_note, write_note
 from mmil.stores.reading import Store
 
 _BAGS_A_SHARD, _MOST_BY_DEFAULT = 2000, 100
@@ -41,17 +42,12 @@ class Task(NamedTuple):
         return [_stamp(path) for path in (self.call.out, self.call.options.get("save_model")) if path]
 
     def note(self, **facts: object) -> None:
-        temporary = self.receipt.with_suffix(f".{os.getpid()}.tmp")
-        temporary.write_text(json.dumps({"key": self.key, "stamps": self._stamps(), **facts}))
-        temporary.replace(self.receipt)
+        write_note(self.receipt, {"of": [self.key, self._stamps()], **facts})
 
     def noted(self) -> dict[str, Any]:
         """What the last job said of this very task: its `result` or its `error`."""
-        with suppress(FileNotFoundError, ValueError):
-            facts: dict[str, Any] = json.loads(self.receipt.read_bytes())
-            if facts["key"] == self.key and facts["stamps"] == self._stamps():
-                return facts
-        return {}
+        facts = read_note(self.receipt) or {}
+        return facts if facts.get("of") == [self.key, self._stamps()] else {}
 
     def is_done(self) -> bool:
         return "result" in self.noted()
@@ -76,7 +72,10 @@ def _stamp(path: Path) -> list[int] | None:
 
 
 def _key(*facts: object) -> str:
-    return digest_of(json.dumps(facts, default=lambda path: str(path.resolve()), sort_keys=True).encode())
+    def text(value: object) -> str:
+        return str(value.resolve() if isinstance(value, Path) else value)
+
+    return digest_of(json.dumps(facts, default=text, sort_keys=True).encode())
 
 
 def shard_count(asked: int | None, catalog: Catalog, folder: Path) -> int:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from mmil.compute.signals import end_by_unwinding
+from mmil.compute.signals import ending_by_unwinding
 from mmil.compute.threads import ONE_THREAD
 from mmil.data.catalog import Catalog, digest_of
 from mmil.errors import InputError, some
@@ -155,9 +155,9 @@ class _Work:
 
     tasks: list[Task]
 
+    @ending_by_unwinding()
     def __call__(self) -> None:
         to_standard_error()
-        end_by_unwinding()
         for task in self.tasks:
             try:
                 result = task.call()

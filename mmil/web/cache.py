@@ -2,12 +2,12 @@
 
 import json
 import os
-import uuid
 from pathlib import Path
 from typing import Any
 
 from mmil.data.catalog import digest_of
 from mmil.errors import InputError
+from mmil.stores.notes import read_note, write_note
 
 
 class Cache:
@@ -29,19 +29,7 @@ class Cache:
         raise InputError(f"{self._folder}: cannot be written; name a folder for the replies with --cache")
 
     def get(self, key: object) -> Any:
-        """None if it is absent, or was cut short by a power cut."""
-        try:
-            return json.loads(self._path(key).read_bytes())
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return None
+        return read_note(self._path(key))
 
     def put(self, key: object, value: Any) -> None:
-        path = self._path(key)
-        temporary = path.with_name(f"{uuid.uuid4().hex}.tmp")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_text(json.dumps(value))
-            temporary.replace(path)
-        except OSError as error:
-            temporary.unlink(missing_ok=True)
-            raise OSError(f"{self._folder}: cannot be written: {error.strerror}") from error
+        write_note(self._path(key), value)

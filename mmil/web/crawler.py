@@ -13,6 +13,7 @@ from PIL import Image
 
 from mmil.compute.threads import available_cores, awaited
 from mmil.data.pictures import Picture
+from mmil.errors import InputError
 from mmil.keywords.pages import Page, charset_of
 from mmil.web.cache import Cache
 from mmil.web.calls import Calls
@@ -103,6 +104,10 @@ class Crawler:
             read = Read([], str(error), isinstance(error, PassingError))
             if read.passing or isinstance(error, NotPublicError):  # the user may yet allow that network
                 return read
+        except InputError:
+            raise
+        except Exception as error:  # whatever a stranger sends, the crawl goes on
+            return Read([], f"not understood ({type(error).__name__})")
         with suppress(OSError):  # a page is free to fetch again
             self._pages.put(key, read)
         return read

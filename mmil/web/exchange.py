@@ -14,6 +14,7 @@ import httpx
 import tenacity
 
 from mmil import __version__
+from mmil.errors import InputError
 
 R = TypeVar("R")
 
@@ -60,7 +61,11 @@ def proxy_for(url: httpx.URL) -> str | None:
     """The proxy that the environment names for this URL."""
     proxies = _proxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    return proxy if proxy and not urllib.request.proxy_bypass(url.host) else None
+    if not proxy or urllib.request.proxy_bypass(url.host):
+        return None
+    if "://" in proxy and not proxy.startswith(("http://", "https://")):
+        raise InputError(f"the environment names a {proxy.partition(':')[0]} proxy; mmil needs an HTTP one, or none")
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 _proxies = cache(urllib.request.getproxies)
