@@ -110,6 +110,22 @@ def test_a_write_that_fails_gets_one_line_and_keeps_the_old_store(chain, tmp_pat
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
+def test_a_write_may_fail_at_any_byte(chain):
+    code = f"""
+import ctypes, resource, mmil
+ctypes.CDLL(None).mallopt(-6, 0x5A)  # fresh memory is then never zero, so HDF5 would crash on what it failed to read
+for limit in range(0, 20_000, 250):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+    try:
+        mmil.propose("{chain}/data/dots", "r.h5")
+    except OSError as error:
+        print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == ["r.h5: cannot be written: File too large"] * 80
+    assert not list(Path().iterdir())
+
+
 def test_freshly_compiled_code_gives_the_arrays_of_cached_code(chain, tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "compiled")}
     for name in ("fresh", "cached"):

@@ -22,18 +22,35 @@ _CACHED_BYTES = 2**28
 
 
 class _Sink(io.FileIO):
-    """A file that keeps a failed write to itself, since HDF5 cannot close or free anything after seeing one."""
+    """A file that keeps a failed write to itself, since HDF5 cannot close or free anything after seeing one.
 
-    error: OSError | None = None
+    From then on writes are held in memory: HDF5 reads some of them back, and crashes on anything else.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "x+")
+        self.error: OSError | None = None
+        self._unwritten: list[tuple[int, bytes]] = []
 
     def write(self, data: Any) -> int:
-        rest = memoryview(data)
+        rest = memoryview(data).cast("B")
         try:
             while rest and not self.error:
                 rest = rest[super().write(rest) :]
         except OSError as error:
-            self.error = error
+            self.error = error.with_traceback(None)
+        if rest:
+            self._unwritten.append((self.tell(), bytes(rest)))
         return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        start, view = self.tell(), memoryview(buffer).cast("B")
+        found = super().readinto(view) or 0
+        view[found:] = bytes(len(view) - found)
+        for at, data in self._unwritten:
+            if (low := max(at, start)) < (high := min(at + len(data), start + len(view))):
+                view[low - start : high - start] = data[low - at : high - at]
+        return len(view)
 
     def truncate(self, size: int | None = None) -> int:
         try:
@@ -48,7 +65,7 @@ class Writer:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._sink = _Sink(path, "x+")
+        self._sink = _Sink(path)
         with self._writing():
             self._file = h5py.File(self._sink, "w", rdcc_nbytes=0)
         self._buffer: list[Arrays] = []
