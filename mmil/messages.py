@@ -1,6 +1,7 @@
 """Messages and progress bars, which go to standard error."""
 
 import logging
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -18,9 +19,11 @@ def to_standard_error() -> None:
 
 def progress(items: Iterable[T], total: int, what: str, unit: str) -> Iterable[T]:
     """Show a bar on a terminal, and nothing in a log file."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        return items
     from tqdm import tqdm
 
-    bar: Iterable[T] = tqdm(items, desc=what, total=total, unit=f" {unit}", disable=None, leave=False, delay=0.5)
+    bar: Iterable[T] = tqdm(items, desc=what, total=total, unit=f" {unit}", leave=False, delay=0.5)
     return bar
 
 

@@ -56,7 +56,7 @@ LIBRARIES = [
 ]
 
 
-def make_inputs(at: Path) -> None:
+def make_inputs(at: Path, per_class: int) -> None:
     import torch
     from transformers import Dinov2Config, Dinov2Model
 
@@ -64,7 +64,7 @@ def make_inputs(at: Path) -> None:
 
     rng, lines = np.random.default_rng(0), ["path,label,caption"]
     nouns: dict[str, str] = {}
-    for i, (label, picture) in enumerate(sample_pictures(12, seed=0)):
+    for i, (label, picture) in enumerate(sample_pictures(per_class, seed=0)):
         picture.save(at / f"{i}.jpg")
         noun = nouns.setdefault(label, ["dog", "hat", "zebra", "leaf", "berry"][len(nouns) % 5])
         lines.append(f"{i}.jpg,{label},A {noun} by a wall")
@@ -183,13 +183,14 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--disk", type=Path)
     parser.add_argument("--stages", type=int, default=len(STAGES), help="only the first so many")
+    parser.add_argument("--per-class", type=int, default=40, help="pictures")
     options = parser.parse_args()
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     FORKED.set_forkserver_preload(LIBRARIES)
     rng, outcomes = random.Random(options.seed), Counter()
     with tempfile.TemporaryDirectory() as folder:
         at = Path(folder)
-        make_inputs(at)
+        make_inputs(at, options.per_class)
         (disk := options.disk or at / "out").mkdir(exist_ok=True)
         prepared = {name: prepare(name, at) for name in list(STAGES)[: options.stages]}
         cases = [(name, fault) for name in prepared for fault in FAULTS]
