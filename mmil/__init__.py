@@ -5,7 +5,7 @@ Each command is also a function with the same name and defaults: `mmil.extract("
 
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import assert_same_arrays, class_folders, cli, picture, stamp
+from helpers import assert_same_arrays, class_folders, cli, picture, stamp, write_vectors
+from web_mocks import KEY, coloured
 
 import mmil
 from mmil.data.shards import shard_of
@@ -95,6 +96,21 @@ def test_what_cannot_work_is_refused_and_a_failed_job_is_reported(tmp_path):
 
 
 @needs_slurm
+def test_a_tagger_from_the_web_is_submitted_again_while_images_lack_their_keywords(tmp_path, tiny_backbone, web):
+    for number in range(16):
+        coloured(tmp_path / f"photos/{number}.png", number)
+        web.matches[number] = [("A dog" if number < 8 else "A hat", "")]
+    options = {"features": tiny_backbone, "size": 56, "word_vectors": write_vectors("words.txt"), "cache": "cache"}
+    options |= {"source": "serpapi", "max_calls": 14, "executor": "slurm", "shards": 1, "wait": True}
+    assert (mmil.run("photos", "out", dry_run=True, **options)["paid_calls"], Path("out").exists()) == (14, False)
+    for searches in (14, 16):
+        nouns = mmil.run("photos", "out", **options)["nouns"]
+        assert sum(noun["bags"] for noun in nouns.values()) == len(web.searches) == searches
+    assert mmil.run("photos", "out", **options | {"wait": False}) == {"nouns": nouns}
+    assert not [path for path in Path("out").rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+@needs_slurm
 def test_the_sbatch_example(chain):
     script = Path(__file__).parents[1] / "scripts/sbatch-example.sh"
     environment = os.environ | {"CORES": "1", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
@@ -109,7 +125,7 @@ def test_time_limits():
     assert [Slurm(time=text).minutes for text in ("90", "4:00:00", "1-12:00:30")] == [90, 240, 2161]
     for text in ("4h", "4:00", "1"):
         with pytest.raises(mmil.InputError, match="--time must be"):
-            assert Slurm(time=text).minutes
+            Slurm(time=text)
 
 
 def test_its_options_need_the_executor(chain):

@@ -51,6 +51,7 @@ def _rows(store: Path, table: str, least_score: float) -> Rows:
         "documents": partial(_texts, columns={"keyword": "word", "documents": "documents"}),
         "sweep": _sweep,
         "bags": _bags,
+        "table": _bags,  # the record beside a shard of predictions
         "skipped": _skipped,
     }
     with Store(store, *(["keywords"] if table == "documents" else [])) as opened:

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,22 +43,24 @@ class Slurm:
     account: Annotated[str | None, Help("slurm: the account to charge.")] = None
     wait: Annotated[bool, Help("slurm: wait for the jobs, and print the figures.")] = False
 
+    def __post_init__(self) -> None:
+        if self.minutes < 2:
+            raise InputError("--time must be at least 2 minutes, as Slurm's warning of the end can come a minute early")
+
     @property
     def minutes(self) -> int:
         if not (match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+)(?(2):(\d+))", str(self.time))):
             raise InputError(f"--time must be minutes, or like 4:00:00 or 1-12:00:00, not {self.time}")
         days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-        if (total := (days * 24 + hours) * 60 + minutes + -(-seconds // 60)) < 2:
-            raise InputError("--time must be at least 2 minutes, as Slurm's warning of the end can come a minute early")
-        return total
+        return (days * 24 + hours) * 60 + minutes + -(-seconds // 60)
 
 
 def run_on_slurm(
     calls: list[Call], data: Path, catalog: Catalog, folder: Path, slurm: Slurm, cores: int | None
 ) -> dict[str, Any]:
     """The run's figures if it is done; else the ids of its jobs, under "jobs"."""
-    if not shutil.which("sbatch"):
-        raise InputError("--executor slurm: sbatch is not on this machine; run it on the cluster's login node")
+    if absent := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
+        raise InputError(f"--executor slurm: {absent[0]} is not on this machine; run it on the cluster's login node")
     steps = steps_of(calls, data, catalog, folder, shard_count(slurm.shards, catalog, folder))
     tag = "mmil-" + digest_of(os.fsencode(folder.resolve()))[:8]
     with claim(folder / "slurm" / "submitting", b"", []):  # two logins must not both find the queue empty
@@ -76,9 +79,9 @@ def run_on_slurm(
     return _figures(steps, folder)
 
 
-def _queued(tag: str) -> list[str]:
+def _queued(tag: str, pauses: Sequence[float] = ()) -> list[str]:
     command = ["squeue", "--noheader", "--all", "--user", getpass.getuser(), "--format", "%F %j"]
-    for pause in (2, 10, 30, 0):  # a busy controller misses a question now and then
+    for pause in (*pauses, 0):
         if (done := subprocess.run(command, capture_output=True, text=True)).returncode == 0:
             return sorted({line.split()[0] for line in done.stdout.splitlines() if f" {tag}-" in line}, key=int)
         time.sleep(pause)
@@ -89,7 +92,7 @@ def _wait_for(tag: str, queued: list[str]) -> None:
     pause = 0.5
     while queued:
         time.sleep(pause := min(_POLL_SECONDS, pause * 1.1))
-        queued = _queued(tag)
+        queued = _queued(tag, pauses=(2, 10, 60))  # a busy controller misses a question now and then
 
 
 def _submit(jobs: list[Job], logs: Path, tag: str, slurm: Slurm, cores: int | None) -> list[str]:
