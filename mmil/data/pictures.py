@@ -57,12 +57,19 @@ class Picture:
 
     def resized(self, size: tuple[int, int], resample: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
         """uint8 pixels at `size`: (height, width) for a grey image, else (height, width, 3)."""
-        stored = self._either_way(size)
+        return self.at_sizes((size, resample))[0]
+
+    def at_sizes(self, *wanted: tuple[tuple[int, int], Image.Resampling]) -> list[np.ndarray]:
+        """Several of `resized` from one decoding, as fine as the first needs."""
         with self._opened() as file:
-            draft = file.draft(None, stored)  # JPEG decodes at a half, a quarter or an eighth for much less
-            image = _plain(file).resize(stored, resample, draft[1] if draft else None, reducing_gap=3)
-            image = _in_srgb(image, file.info.get("icc_profile"))
-            return np.asarray(image.transpose(_UPRIGHT[self._orientation]) if self._orientation in _UPRIGHT else image)
+            draft = file.draft(None, self._either_way(wanted[0][0]))  # JPEG decodes at down to an eighth for much less
+            plain, arrays = _plain(file), []
+            for size, resample in wanted:
+                image = plain.resize(self._either_way(size), resample, draft[1] if draft else None, reducing_gap=3)
+                image = _in_srgb(image, file.info.get("icc_profile"))
+                upright = image.transpose(_UPRIGHT[self._orientation]) if self._orientation in _UPRIGHT else image
+                arrays.append(np.asarray(upright))
+            return arrays
 
     def require_pixels(self) -> None:
         """Decode as cheaply as may be, to find a damaged file that has a sound head."""

@@ -3,17 +3,13 @@
 import numpy as np
 from PIL import Image
 
-from mmil.data.pictures import Picture
+SIDE = 16
+SOURCE = (256, 256), Image.Resampling.BILINEAR  # how the square that it is made from is resized
+FINE_ENOUGH = 224  # from a picture decoded for a smaller square, a tenth of padded copies would be missed
 
-SIDE, _FINE = 16, 224
 
-
-def thumbnail(picture: Picture, square: np.ndarray) -> np.ndarray:
-    """(SIDE * SIDE,) uint8, without any white or black margin, since img2dataset and web shops pad images.
-
-    `square` is the picture squashed. If it is fine enough to show where a margin ends, it spares decoding again.
-    """
-    square = square if len(square) >= _FINE else picture.resized((_FINE, _FINE))
+def thumbnail(square: np.ndarray) -> np.ndarray:
+    """(SIDE * SIDE,) uint8, without any white or black margin, since img2dataset and web shops pad images."""
     grey = Image.fromarray(square).convert("L")
     pixels = np.asarray(grey)
     rows, columns = (np.flatnonzero(abs(pixels.mean(axis) - 127.5) < 121) for axis in (1, 0))

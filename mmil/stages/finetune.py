@@ -41,7 +41,7 @@ def finetune(
 
     def inputs(position: int) -> Inputs:
         item = source.read(training.indices[position])
-        squares = [extractor.square(_picture(source, image)) for image in item.bag.images]
+        squares = [_picture(source, image).resized(*extractor.input) for image in item.bag.images]
         grids, vectors = zip(*map(extractor.tokens, squares), strict=True)
         regions = [grid.flatten(0, 1) for grid in grids]
         whole = torch.cat(summary(torch.cat(regions), torch.cat(vectors)))[None]

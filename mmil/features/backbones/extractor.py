@@ -11,8 +11,8 @@ from PIL.Image import Image, Resampling, fromarray
 
 from mmil.data.pictures import Picture
 from mmil.errors import InputError
+from mmil.features import thumbnails
 from mmil.features.backbones.settings import BATCH, locate_again
-from mmil.features.thumbnails import thumbnail
 from mmil.features.tokens import token_boxes
 from mmil.regions.boxes import rescale, working_size
 
@@ -60,15 +60,16 @@ class BackboneExtractor:
         torch.set_num_threads(1)  # of the calling thread: images run in parallel instead
         return self._backbone
 
-    def square(self, picture: Picture) -> np.ndarray:
-        side = self.settings["size"] * self.settings["tiles"]
-        return _rgb(picture.resized((side, side), Resampling.BICUBIC))
+    @property
+    def input(self) -> tuple[tuple[int, int], Resampling]:
+        """How a picture is resized for `tokens`."""
+        return (side := self.settings["size"] * self.settings["tiles"], side), Resampling.BICUBIC
 
-    def tokens(self, pixels: np.ndarray) -> tuple["torch.Tensor", "torch.Tensor"]:
+    def tokens(self, square: np.ndarray) -> tuple["torch.Tensor", "torch.Tensor"]:
         """The grid (G, G, D) over all tiles, and the mean of their whole-image vectors (1, D)."""
         import torch
 
-        tiles = self.settings["tiles"]
+        tiles, pixels = self.settings["tiles"], _rgb(square)
         passes = self.backbone([tile for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)])
         grids, vectors = (torch.stack(parts) for parts in zip(*passes, strict=True))
         grid = grids.unflatten(0, (tiles, tiles)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
@@ -77,12 +78,16 @@ class BackboneExtractor:
     def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:
         if self.settings["crop"] and boxes is not None:
             return {"instances/boxes": boxes, "instances/features": self._halves(self._crops(picture, boxes))}
-        grid, vector = self.tokens(pixels := self.square(picture))
+        if self.input[0][0] >= thumbnails.FINE_ENOUGH:
+            square, small = picture.at_sizes(self.input, thumbnails.SOURCE)
+        else:
+            square, small = picture.resized(*self.input), picture.resized(*thumbnails.SOURCE)
+        grid, vector = self.tokens(square)
         return {
             "instances/boxes": token_boxes(len(grid), picture.size),
             "instances/features": self._halves(grid.flatten(0, 1)),
             "images/vector": self._halves(vector),
-            "images/thumbnail": thumbnail(picture, pixels)[None],
+            "images/thumbnail": thumbnails.thumbnail(small)[None],
             **({} if boxes is None else {"regions/boxes": boxes}),
         }
 
