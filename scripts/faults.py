@@ -87,9 +87,9 @@ def command_line(arguments: list[str], fresh: bool, errors: "multiprocessing.con
         os.execv(sys.executable, [sys.executable, "-m", "mmil", *arguments])
     from mmil.__main__ import main
     from mmil.compute import checkpoints
-    from mmil.stages import per_bag
+    from mmil.stages import parts
 
-    per_bag.PART_SECONDS = checkpoints.SOONEST = checkpoints.LATEST = 0.03  # as many as in a run of hours
+    parts.PART_SECONDS = checkpoints.SOONEST = checkpoints.LATEST = 0.03  # as many as in a run of hours
     sys.argv[1:] = arguments
     errors.send_bytes(b"")
     main()
@@ -183,7 +183,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--disk", type=Path)
     parser.add_argument("--stages", type=int, default=len(STAGES), help="only the first so many")
-    parser.add_argument("--per-class", type=int, default=40, help="pictures")
+    parser.add_argument("--per-class", type=int, default=25, help="pictures")
     options = parser.parse_args()
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     FORKED.set_forkserver_preload(LIBRARIES)

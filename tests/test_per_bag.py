@@ -15,7 +15,7 @@ from PIL import Image
 
 import mmil
 from mmil.features.paper.extractor import PaperExtractor
-from mmil.stages import per_bag
+from mmil.stages import parts, per_bag
 from mmil.stores import writing
 
 
@@ -40,7 +40,7 @@ def test_rows_depend_on_neither_jobs_nor_neighbours_nor_parts(data, monkeypatch)
     extract(data, "one.h5", jobs=1)
     alone = rows_by_bag(extract(data / "dots/1.png", "alone.h5"))["1.png"]
     np.testing.assert_array_equal(alone, rows_by_bag("one.h5")["dots/1.png"])
-    monkeypatch.setattr(per_bag, "PART_SECONDS", 0)
+    monkeypatch.setattr(parts, "PART_SECONDS", 0)
     monkeypatch.setattr(writing, "_BUFFER_BYTES", 1)
     assert_same_arrays("one.h5", extract(data, "three.h5", jobs=3))
     assert not list(Path().glob(".*"))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from mmil.networks.loss import Loss
 from mmil.networks.pooling import Scored, pool
-from mmil.networks.training import Loss
 
 LN2, LN3, LN4 = np.log([2, 3, 4])
 

@@ -10,7 +10,7 @@ import mmil
 from mmil.codebooks import mmdl
 from mmil.compute import checkpoints
 from mmil.networks.adamw import AdamW
-from mmil.stages import per_bag
+from mmil.stages.parts import Parts
 
 
 @pytest.fixture(autouse=True)
@@ -74,10 +74,10 @@ def test_predict(chain):
     def predict(name):
         return mmil.predict(chain / "data", f"{name}.csv", model=chain / "model.h5", boxes=f"{name}-boxes.csv")
 
-    with counted(per_bag._Parts, "add", 10), pytest.raises(KeyboardInterrupt):
+    with counted(Parts, "add", 10), pytest.raises(KeyboardInterrupt):
         predict("p")
     assert not list(Path().glob("*.csv"))
-    with counted(per_bag._Parts, "add") as computed:
+    with counted(Parts, "add") as computed:
         assert predict("p").read_bytes()
     assert len(computed) == 24 - 10
     assert Path("p.csv").read_bytes() == predict("q").read_bytes()

@@ -45,6 +45,11 @@ def listed(path="k.h5"):
     return dict(list(mmil.dump(path, table="skipped"))[1:])
 
 
+async def never():
+    yield b"<p>"
+    await asyncio.sleep(60)
+
+
 def google_error(code):
     return answer({"responses": [{"error": {"code": code, "message": "Bad image data."}}]})
 
@@ -131,8 +136,9 @@ def test_a_wrong_key_stops_at_once_and_is_not_shown(photos, web, source):
     wrong = dict.fromkeys(("GOOGLE_API_KEY", "SERPAPI_API_KEY"), "wrong-key-123")
     options = "--source", source, "--word-vectors", write_vectors("words.txt"), "--cache", "cache", "-o", "k.h5"
     done = cli("crawl-keywords", photos, *options, status=2, env=os.environ | wrong)
-    assert "refused the key" in done.stderr.splitlines()[-1]
-    assert "wrong-key" not in done.stderr
+    [line] = done.stderr.splitlines()
+    assert "refused the key" in line
+    assert "wrong-key" not in line
     assert (len(web.requests), Path("k.h5").exists()) == (1, False)
 
 
@@ -169,8 +175,16 @@ def test_the_key_reaches_no_file_log_or_message(photos, web, caplog, tmp_path):
     assert not [request for request in web.requests if request.host != web.service and KEY in str(request)]
 
 
-def test_a_service_that_is_down_is_given_up(tmp_path, web, monkeypatch):
-    monkeypatch.setattr(calls, "CALL_SECONDS", 0.2)
+def test_a_service_that_never_finishes_is_a_listed_failure(photos, web, monkeypatch):
+    monkeypatch.setattr(calls, "CALL_SECONDS", 1.0)
+    web.faults[1] = [answer(never)]
+    assert (listed(crawl(photos, "google-vision")), len(words())) == (
+        {"1.png": "google-vision: no whole answer in 1 s"},
+        2,
+    )
+
+
+def test_a_service_that_is_down_is_given_up(tmp_path, web):
     for number in range(120):
         coloured(tmp_path / f"photos/{number}.png", number)
         web.faults[number] = [answer(status=503)] * 5
@@ -217,10 +231,6 @@ def test_a_model_is_trained_again_when_a_failed_image_gains_keywords(tmp_path, w
 
 
 def test_ctrl_c_ends_a_crawl_promptly_and_keeps_the_replies(photos, web):
-    async def never():
-        yield b"<p>"
-        await asyncio.sleep(60)
-
     slow = web.show(0, answer(never))
     options = "--source", "serpapi", "--word-vectors", write_vectors("words.txt"), "--cache", "cache", "-o", "k.h5"
     with subprocess.Popen(

@@ -81,7 +81,8 @@ def in_order(
 ) -> Generator[R, None, None]:
     """`map` on threads, never more than `ahead` items for each thread ahead of the reader.
 
-    `waiting` more threads take items, but only `jobs` compute at once: the others are `idle`, or wait for a core.
+    Brief items run on the reader's own thread. `waiting` more threads take items, but only `jobs` compute at once:
+    the others are `idle`, or wait for a core.
     """
     jobs = jobs or available_cores()
     cores, stopped = threading.Semaphore(jobs), Future[None]()
@@ -96,11 +97,11 @@ def in_order(
         with cores:
             if stopped.done():
                 raise CancelledError
-            return function(item), math.inf
+            return function(item), 1.0  # never brief
 
     def noted(done: tuple[R, float]) -> R:
         nonlocal usual
-        usual += (min(done[1], 20 * _BRIEF) - usual) / 16
+        usual += (done[1] - usual) / 16
         return done[0]
 
     with workers(jobs + waiting) as pool:

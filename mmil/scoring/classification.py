@@ -17,7 +17,8 @@ def classification_figures(
     each = {
         name: _class_figures(*columns) for name, *columns in zip(classes, scores.T, decided.T, labels.T, strict=True)
     }
-    figures: dict[str, Any] = {"accuracy": _all_right(decided, labels).mean()}
+    all_right = ((decided == (labels > 0)) | (labels == 0)).all(axis=1)
+    figures: dict[str, Any] = {"accuracy": all_right.mean()}
     single = (labels > 0).sum(axis=1).max() <= 1 and decided.sum(axis=1).max() <= 1
     if single:
         names = [*classes, negative_label or "(none)"]
@@ -32,9 +33,9 @@ def classification_figures(
         if values := [entry[name] for entry in each.values() if name in entry]:
             figures[mean] = float(np.mean(values))
     statistics: dict[str, Callable[[np.ndarray], float]] = {
-        "accuracy": lambda rows: _all_right(decided[rows], labels[rows]).mean(),
+        "accuracy": lambda rows: all_right[rows].mean(),
         "mean_class_accuracy": lambda rows: _mean_class_accuracy(truth[rows], guess[rows]),
-        "map": lambda rows: _mean_ap(scores[rows], labels[rows]),
+        "map": lambda rows: _mean_ap(scores.take(rows, 0), labels.take(rows, 0)),
     }
     intervals = {
         name: interval(statistic, np.arange(len(labels))) for name, statistic in statistics.items() if name in figures
@@ -52,10 +53,6 @@ def _class_figures(scores: np.ndarray, decided: np.ndarray, labels: np.ndarray) 
         figures["ap"], figures["ap_area"] = average_precision(scores, labels)
         figures["auroc"] = auroc(scores, labels)
     return figures
-
-
-def _all_right(decided: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return ((decided == (labels > 0)) | (labels == 0)).all(axis=1)
 
 
 def _mean_class_accuracy(truth: np.ndarray, guess: np.ndarray) -> float:

@@ -14,7 +14,8 @@ from mmil.errors import InputError, some
 from mmil.messages import count, log
 from mmil.stages.belonging import identity, require_made_alike
 from mmil.stages.parameters import Help, Out, stage
-from mmil.stages.per_bag import Place, concatenate, require_some, skipped_note
+from mmil.stages.parts import Place, concatenate
+from mmil.stages.per_bag import require_some, skipped_note
 from mmil.stages.sharding import record_of, recorded_text
 from mmil.stores.outputs import claim, claim_text
 from mmil.stores.reading import Store, is_hdf5

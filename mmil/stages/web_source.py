@@ -29,11 +29,9 @@ def web_search(where: Where, root: Path, neighbours: int, jobs: int | None) -> I
     assert name
     asked = service(name, str(where.source), neighbours)
     with Crawler(name, asked, cache, where.max_calls, where.host_rate, jobs) as crawler:
-        try:
-            yield WebSearch(name, crawler, root, neighbours)
-        finally:
-            if crawler.calls.made:
-                log.info(f"{name}: {count(crawler.calls.made, 'call')} made; their replies are kept in {cache}")
+        yield WebSearch(name, crawler, root, neighbours)
+    if crawler.calls.made:
+        log.info(f"{name}: {count(crawler.calls.made, 'call')} made; their replies are kept in {cache}")
 
 
 class WebSearch:

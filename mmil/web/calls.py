@@ -27,7 +27,7 @@ class Calls:
         self._name, self._service, self._cache, self._most = name, service, cache, most
         self._slots, self._first = asyncio.Semaphore(AT_ONCE), asyncio.Lock()
         self._tried, self._failures, self._reserved = False, 0, 0
-        self._refusal: InputError | None = None
+        self._refusal: InputError | OSError | None = None  # once there is one, nothing more is asked
         self.made, self.closing = 0, False
         self.running: dict[str, asyncio.Task[list[Hit]]] = {}
 
@@ -35,8 +35,7 @@ class Calls:
         found = self._cache.get([self._service.question, digest])
         return None if found is None else [Hit(*hit) for hit in found]
 
-    def require_possible(self) -> None:
-        """Raise what would stop a call for any image, before the work of preparing one."""
+    def _require_possible(self) -> None:
         if self._refusal:
             raise self._refusal
         if self.closing or self._failures >= _GIVE_UP:
@@ -63,11 +62,14 @@ class Calls:
         async with self._slots:
             try:
                 hits = await retried(attempt, _ATTEMPTS, _RETRY_SECONDS)
+                self._cache.put([self._service.question, digest], hits)
             except PassingError:
                 self._failures += 1
                 raise
+            except (InputError, OSError) as error:
+                self._refusal = error
+                raise
         self._failures = 0
-        self._cache.put([self._service.question, digest], hits)
         return hits
 
     async def _alone_if_first(self, call: Callable[[], Awaitable[list[Hit]]]) -> list[Hit]:
@@ -79,7 +81,7 @@ class Calls:
         return await call()
 
     async def _search(self, jpeg: bytes) -> list[Hit]:
-        self.require_possible()
+        self._require_possible()
         unspent = 1  # an image is uploaded only if its search is within the cap
         self._reserved += 1
 
@@ -94,15 +96,11 @@ class Calls:
 
         try:
             return await self._service.search(jpeg, send)
-        except InputError as error:
-            self._refusal = error
-            raise
         finally:
             self._reserved -= unspent
 
 
 def _without(key: bytes, body: bytes) -> bytes:
     """Real keys are long. A short one is blanked only as a whole word, or it would damage the reply."""
-    return (
-        body.replace(key, b"KEY") if len(key) >= 8 else re.sub(rb"(?<![\w\"])%b(?!\w)" % re.escape(key), b"KEY", body)
-    )
+    pattern = rb"%b" if len(key) >= 8 else rb'(?<![\w"])%b(?!\w)'
+    return re.sub(pattern % re.escape(key), b"KEY", body)
