@@ -46,6 +46,7 @@ STAGES = {
     "--finetune": ("train-classifier {at}/tokens.h5 --epochs 2 --finetune", "tuned.h5", "--blocks 1"),
     "pair-regions": ("pair-regions {at}/tokens.h5 {at}/keywords.h5", "pairs.h5", "--model {at}/joint.h5"),
 }
+COLOURS = {"dog": "yellow", "hat": "blue", "zebra": "white", "leaf": "lime", "berry": "red"}
 FORKED = multiprocessing.get_context("forkserver")
 LIBRARIES = [
     "numba",
@@ -65,8 +66,9 @@ def make_inputs(at: Path, per_class: int) -> None:
     rng, lines = np.random.default_rng(0), ["path,label,caption"]
     nouns: dict[str, str] = {}
     for i, (label, picture) in enumerate(sample_pictures(per_class, seed=0)):
+        noun = nouns.setdefault(label, list(COLOURS)[len(nouns) % len(COLOURS)])
+        picture.paste(COLOURS[noun], (0, 0, 60, 60))  # so that a backbone of random weights tells the classes apart
         picture.save(at / f"{i}.jpg")
-        noun = nouns.setdefault(label, ["dog", "hat", "zebra", "leaf", "berry"][len(nouns) % 5])
         lines.append(f"{i}.jpg,{label},A {noun} by a wall")
         (at / f"vectors/{i % 2}").mkdir(parents=True, exist_ok=True)
         np.save(at / f"vectors/{i % 2}/{i}.npy", rng.normal(i % 2, size=(2000, 64)).astype(np.float32))
