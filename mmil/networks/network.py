@@ -110,6 +110,7 @@ class Network(nn.Module):
 
     @classmethod
     def from_arrays(cls, spec: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        torch.set_num_threads(1)  # or copying the weights would start a thread for each of the machine's cores
         network = cls(spec, arrays["network/bias"].shape[2], 0)
         network.load_state_dict({name: torch.from_numpy(arrays[f"network/{name}"]) for name in network.state_dict()})
         return network.requires_grad_(False)

@@ -20,6 +20,7 @@ def load_pretrained(found: Pretrained) -> Any:
     """The model in float32. No code and no pickle of its authors is run."""
     import transformers
 
+    torch.set_num_threads(1)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
