@@ -53,8 +53,16 @@ def make_stores() -> None:
     mmil.pair_regions("tokens.h5", "keywords.h5", "pairs.h5", model="joint.h5")
 
 
+def make_shards() -> None:
+    for i in range(2):
+        mmil.extract("regions.h5", f"shards/features.{i}.h5", features="lab", shard=f"{i}/2")
+        mmil.learn_codebook("features.h5", f"shards/codebook.{i}.h5", clusters=1, shard=f"{i}/2")
+        mmil.predict("encodings.h5", f"shards/svm.{i}.csv", model="svm.h5", shard=f"{i}/2")
+
+
 target = Path(sys.argv[1]).resolve()
 with tempfile.TemporaryDirectory(prefix="mmil-") as folder, contextlib.chdir(folder):
     make_inputs()
     make_stores()
+    make_shards()
     shutil.copytree(folder, target, ignore=shutil.ignore_patterns("backbone", "words.txt", "bags.csv"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import arrays, read_csv
+from helpers import arrays, assert_same_arrays, read_csv
 
 import mmil
 from mmil.stores.reading import Store
@@ -56,6 +56,15 @@ def test_models_give_the_scores_that_they_gave(old):
     mmil.predict([old / "tokens.h5", old / "keywords.h5"], "p.csv", model=old / "joint.h5")
     np.testing.assert_allclose(scores("p.csv"), scores(old / "joint.csv"), atol=1e-4)
     assert mmil.evaluate(old / "encodings.h5", model=old / "svm.h5")["bags"] == 4  # what it saw is remembered
+
+
+@pytest.mark.parametrize(
+    "shards", sorted(Path(__file__).parent.glob("archive/*/shards")), ids=lambda path: path.parent.name
+)
+def test_their_shards_merge(shards):
+    for name in ("features", "codebook"):
+        assert_same_arrays(mmil.merge(list(shards.glob(f"{name}.*")), f"{name}.h5"), shards.parent / f"{name}.h5")
+    assert mmil.merge(list(shards.glob("svm.*")), "p.csv").read_bytes() == (shards.parent / "svm.csv").read_bytes()
 
 
 def test_later_stages_take_them(old):
