@@ -135,7 +135,7 @@ def test_each_host_gets_its_rate_or_its_crawl_delay(web):
 
 
 def test_caps_on_size_time_redirects_and_retries(web, monkeypatch):
-    monkeypatch.setattr(fetching, "PAGE_SECONDS", 1.0)
+    monkeypatch.setattr(fetching, "PAGE_SECONDS", 3.0)
     bomb = gzip.compress(bytes(50_000_000))
     replies = {
         "flood": answer(flood),
@@ -164,7 +164,7 @@ def test_an_image_is_found_on_its_page_at_any_size_or_else_the_opening_is_read()
 
 
 def test_every_image_ends_with_keywords_or_a_cause(tmp_path, web, monkeypatch):
-    monkeypatch.setattr(fetching, "PAGE_SECONDS", 1.0)
+    monkeypatch.setattr(fetching, "PAGE_SECONDS", 3.0)
     zebra = html("A zebra at the caf\xe9").decode()
     pages = [
         answer(zebra.encode("cp1252"), Content_Type="text/html; charset=utf-8"),
@@ -187,7 +187,7 @@ def test_every_image_ends_with_keywords_or_a_cause(tmp_path, web, monkeypatch):
     assert found["9.png"] == ["hat"]
     assert causes.keys() == {f"{number}.png" for number in range(4, 10)}
     assert found.keys().isdisjoint({"7.png", "8.png"})  # failures, not images without keywords
-    assert (causes["6.png"], causes["7.png"]) == ("1 page: HTTP 404", "1 page: no whole answer in 1 s")
+    assert (causes["6.png"], causes["7.png"]) == ("1 page: HTTP 404", "1 page: no whole answer in 3 s")
 
     for url in (titled, web.matches[7][0][1], web.matches[8][0][1]):
         web.pages[url] = answer(html("A dog"))

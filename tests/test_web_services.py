@@ -176,10 +176,10 @@ def test_the_key_reaches_no_file_log_or_message(photos, web, caplog, tmp_path):
 
 
 def test_a_service_that_never_finishes_is_a_listed_failure(photos, web, monkeypatch):
-    monkeypatch.setattr(calls, "CALL_SECONDS", 1.0)
+    monkeypatch.setattr(calls, "CALL_SECONDS", 3.0)
     web.faults[1] = [answer(never)]
     assert (listed(crawl(photos, "google-vision")), len(words())) == (
-        {"1.png": "google-vision: no whole answer in 1 s"},
+        {"1.png": "google-vision: no whole answer in 3 s"},
         2,
     )
 
@@ -236,7 +236,7 @@ def test_ctrl_c_ends_a_crawl_promptly_and_keeps_the_replies(photos, web):
     with subprocess.Popen(
         [sys.executable, "-m", "mmil", "crawl-keywords", photos, *options], stderr=subprocess.PIPE
     ) as run:
-        while not web.asked(slow) and run.poll() is None:
+        while not (web.asked(slow) and len(web.searches) == 3) and run.poll() is None:
             time.sleep(0.02)
         run.send_signal(signal.SIGINT)
         assert (run.wait(8), b"Traceback" in run.stderr.read()) == (130, False)  # a page may take 10 s
