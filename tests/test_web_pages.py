@@ -2,14 +2,18 @@
 
 import asyncio
 import gzip
+import shutil
 import socket
+import ssl
+import subprocess
+from contextlib import closing
 from ipaddress import ip_network
 
 import numpy as np
 import pytest
 from helpers import stamp
 from test_web_services import crawl, listed, words
-from web_mocks import answer, coloured, html
+from web_mocks import Web, answer, coloured, html
 
 from mmil.keywords.pages import Page
 from mmil.web import exchange, fetching
@@ -90,6 +94,22 @@ def test_a_name_is_fetched_at_the_address_that_was_checked(web, monkeypatch):
     assert request.headers["host"].startswith("site.test:")
     assert request.headers["user-agent"].startswith("mmil/")
     assert "authorization" not in request.headers
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is absent")
+def test_a_certificate_must_be_for_the_name_though_the_connection_is_to_its_address(web, monkeypatch):
+    command = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=x -addext subjectAltName=DNS:site.test"
+    subprocess.run(["openssl", *command.split()], check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("cert", "key")
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda _, *arguments, **options: look_up("127.0.1.1", *arguments, **options)
+    )
+    monkeypatch.setattr(exchange, "_certificates", lambda: ssl.create_default_context(cafile="cert"))
+    with closing(Web(1, tls=tls)) as secure:
+        url = secure.show(0, answer(b"secret")).replace("http://127.0.1.1", "https://site.test")
+        right, wrong = fetch(url, url.replace("site.test", "other.test"))
+    assert (right, str(wrong)) == (b"secret", "robots.txt: the connection failed (ConnectError)")
 
 
 def test_through_a_proxy_addresses_are_still_checked(web, monkeypatch):

@@ -56,7 +56,7 @@ def answer(body=b"", status=200, **headers):
 class Web:
     """`sites` hosts, one more that is off limits, and the three services, all on loopback."""
 
-    def __init__(self, sites=4, delay=0.0):
+    def __init__(self, sites=4, delay=0.0, tls=None):
         self.requests, self.uploads, self.delay = [], [], delay
         self.pages = {}  # by URL: a reply, or a list of them to be used up, the last for ever
         self.matches = defaultdict(list)  # by image number: (title, page)
@@ -64,7 +64,9 @@ class Web:
         self.credit, self.indices = 10**6, ["laion"]
         self._loop = asyncio.new_event_loop()
         addresses = ["127.0.0.1", "127.0.2.1", *(f"127.0.1.{i + 1}" for i in range(sites))]
-        self._servers = [self._loop.run_until_complete(asyncio.start_server(self._serve, a, 0)) for a in addresses]
+        self._servers = [
+            self._loop.run_until_complete(asyncio.start_server(self._serve, a, 0, ssl=tls)) for a in addresses
+        ]
         urls = ["http://{}:{}".format(*server.sockets[0].getsockname()) for server in self._servers]
         self.service, self.private, *self.sites = urls
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
