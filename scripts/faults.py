@@ -24,6 +24,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from mmil.compute.threads import ONE_THREAD
+
 FAULTS = {"SIGKILL": signal.SIGKILL, "SIGTERM": signal.SIGTERM, "Ctrl-C": signal.SIGINT, "full disk": None}
 # Each stage's command, its output, and the options that make the earlier output. Later stages read earlier outputs.
 STAGES = {
@@ -187,7 +189,7 @@ def main() -> None:
     parser.add_argument("--stages", type=int, default=len(STAGES), help="only the first so many")
     parser.add_argument("--per-class", type=int, default=25, help="pictures")
     options = parser.parse_args()
-    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    os.environ.update(ONE_THREAD)
     FORKED.set_forkserver_preload(LIBRARIES)
     rng, outcomes = random.Random(options.seed), Counter()
     with tempfile.TemporaryDirectory() as folder:

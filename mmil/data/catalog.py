@@ -55,6 +55,9 @@ class Shard(NamedTuple):
     listing: str = ""  # the fingerprint of all the bags
     sample: str = ""  # a digest of a few of their images
 
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
 
 @dataclass
 class Catalog:
@@ -96,7 +99,7 @@ class Catalog:
 
     def require_whole(self, source: object) -> None:
         if self.shard and self.shard.of > 1:
-            raise InputError(f"{source}: is only shard {self.shard.number}/{self.shard.of}; run `mmil merge` first")
+            raise InputError(f"{source}: is only shard {self.shard}; run `mmil merge` first")
 
     def same_as(self, other: Self) -> bool:
         return all(

@@ -90,7 +90,7 @@ class CorpusSearch:
             index.array("images/thumbnail"),
         )
         self._nearest_rows = partial(search.nearest, corpus=self._vectors)
-        if hardware.device != "cpu" and (hardware.waiting or hardware.device != "auto"):  # else torch is not needed
+        if hardware.waiting or hardware.device not in ("cpu", "auto"):  # else torch is not needed
             from mmil.compute.devices import choose_device
             from mmil.keywords.device_search import DeviceSearch
 

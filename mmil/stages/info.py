@@ -21,7 +21,7 @@ def info(store: Annotated[Path, Help("Any store.")]) -> dict[str, Any]:
             "format_version": int(opened.attributes["format_version"]),
             "written_by": opened.attributes["written_by"],
             "root": opened.attributes["root"],
-            **({"shard": f"{shard.number}/{shard.of}"} if (shard := read_shard(opened.attributes)) else {}),
+            **({"shard": str(shard)} if (shard := read_shard(opened.attributes)) else {}),
             "bags": len(labels),
             "unlabelled": int((~labels.any(axis=1)).sum()),
             "images": shapes["images/path"][0][0],

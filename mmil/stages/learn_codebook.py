@@ -9,8 +9,7 @@ import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.threads import in_turns, single_threaded_libraries
-from mmil.data.catalog import Shard
-from mmil.data.shards import share_of
+from mmil.data.shards import parse_shard
 from mmil.errors import InputError
 from mmil.messages import count, log, progress
 from mmil.stages.parameters import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
@@ -57,7 +56,7 @@ def learn_codebook(
 
     Example: mmil learn-codebook features.h5 --split split.csv -o codebook.h5
     """
-    if (share := share_of(shard)) and method != "mmdl":
+    if (share := parse_shard(shard)) and method != "mmdl":
         raise InputError(f"--shard divides MMDL's classes; --method {method} is one job")
     with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
         training = training_bags(store, split)
@@ -84,7 +83,7 @@ def learn_codebook(
         instances = TrainingRows(training, memory, clusters + 1 if method == "mmdl" else 2, True, seed, most_values)
         settings = {"method": method, **own, "condition": condition, "seed": seed, **instances.record}
         header = training.header("codebook", "learn-codebook", settings)
-        catalog = replace(training.classes_only, shard=Shard(*share) if share else None)
+        catalog = replace(training.classes_only, shard=share)
         if output.up_to_date(header, catalog):
             return out
         mine = range(labels.shape[1])[slice(share.number, None, share.of) if share else slice(None)]

@@ -50,7 +50,7 @@ def write_store(
         changed = done.assemble()
     reused, catalog = len(done.catalog.bags) - done.computed, done.catalog
     state = "up to date, " if not changed else f"{count(reused, 'bag')} reused, " if reused else ""
-    shard = f", shard {catalog.shard.number}/{catalog.shard.of}" if catalog.shard else ""
+    shard = f", shard {catalog.shard}" if catalog.shard else ""
     log.info(
         f"{out}: {state}{source.header.kind} of {count(len(catalog.bags), 'bag')}{shard}{skipped_note(catalog.skipped)}"
     )

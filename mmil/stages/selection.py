@@ -73,7 +73,6 @@ def training_bags(source: Stored, split: Path | None) -> Training:
 
 def bags_to_fit(source: Stored, split: Path | None, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Which of the `usable` bags train, and the split that says so."""
-    source.catalog.require_whole(source.path)
     parts = parts_of(source.catalog, source.path, split, source.header.history)
     indices = np.flatnonzero(usable if parts is None else usable & (parts == "train"))
     if not len(indices):

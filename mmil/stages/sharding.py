@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mmil.data.catalog import Bag, Catalog, Shard, digest_of
-from mmil.data.shards import share_of
+from mmil.data.catalog import Bag, Catalog, digest_of
+from mmil.data.shards import parse_shard, shard_of
 from mmil.errors import InputError
 from mmil.stores.contents import Header, Item, Recipe, Source
 from mmil.stores.outputs import claim
@@ -17,15 +17,15 @@ _SAMPLE = 8
 
 def sharded(source: Source, option: str | None) -> Source:
     """The bags of `--shard`. What is made from a shard is that shard too, with or without the option."""
-    share, own = share_of(option), source.catalog.shard
-    if share is None or (own and share == (own.number, own.of)):
+    asked, own = parse_shard(option), source.catalog.shard
+    if asked is None or (own and asked[:2] == own[:2]):
         return source
     source.catalog.require_whole(source.path)
     bags = source.catalog.bags
     sample = [source.identify(index).digest for index in range(0, len(bags), 1 + len(bags) // _SAMPLE)]
-    shard = Shard(*share, source.catalog.fingerprint(), digest_of(" ".join(sample).encode()))
-    indices = [index for index, bag in enumerate(bags) if share.owns(bag.name)]
-    skipped = [entry for entry in source.catalog.skipped if share.owns(entry.bag)]
+    shard = asked._replace(listing=source.catalog.fingerprint(), sample=digest_of(" ".join(sample).encode()))
+    indices = [index for index, bag in enumerate(bags) if shard_of(bag.name, shard.of) == shard.number]
+    skipped = [entry for entry in source.catalog.skipped if shard_of(entry.bag, shard.of) == shard.number]
     placed = [bags[index]._replace(place=index) for index in indices]
     return Sharded(source, indices, replace(source.catalog.take(indices), bags=placed, skipped=skipped, shard=shard))
 

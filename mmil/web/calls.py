@@ -1,7 +1,6 @@
 """Calls to a service: cached, counted, capped, retried, and stopped as soon as none can succeed."""
 
 import asyncio
-import os
 import re
 from collections.abc import Awaitable, Callable
 
@@ -10,7 +9,7 @@ import httpx
 from mmil.errors import InputError
 from mmil.web.cache import Cache
 from mmil.web.exchange import FetchError, PassingError, Reply, exchange, proxy_for, retried
-from mmil.web.names import KEYS
+from mmil.web.names import key_of
 from mmil.web.services import Hit, Service
 
 CALL_SECONDS = 60.0
@@ -91,7 +90,7 @@ class Calls:
                 self.made, self._reserved, unspent = self.made + 1, self._reserved - unspent, 0
             reply = await exchange(request, proxy_for(request.url), CALL_SECONDS, _MOST_BYTES)
             # A reply may quote the request. Scrubbed here, the key can reach no message, cache or store.
-            key = os.environ.get(KEYS.get(self._name, ""), "").strip().encode()
+            key = key_of(self._name).encode()
             return reply._replace(body=_without(key, reply.body)) if key else reply
 
         try:

@@ -15,6 +15,7 @@ from mmil.compute.threads import available_cores, awaited
 from mmil.data.pictures import Picture
 from mmil.errors import InputError
 from mmil.keywords.pages import Page, charset_of
+from mmil.regions.boxes import working_size
 from mmil.web.cache import Cache
 from mmil.web.calls import Calls
 from mmil.web.exchange import FetchError, PassingError
@@ -38,9 +39,8 @@ class Read(NamedTuple):
 
 def upload(picture: Picture) -> bytes:
     """A small JPEG made from the pixels alone, so that no EXIF or other metadata is in it."""
-    scale = min(1, UPLOAD_SIDE / max(picture.size))
-    width, height = (max(1, round(side * scale)) for side in picture.size)
-    Image.fromarray(picture.resized((width, height))).convert("RGB").save(file := io.BytesIO(), "JPEG", quality=85)
+    pixels = picture.resized(working_size(picture.size, UPLOAD_SIDE, 1))
+    Image.fromarray(pixels).convert("RGB").save(file := io.BytesIO(), "JPEG", quality=85)
     return file.getvalue()
 
 

@@ -1,5 +1,6 @@
 """Which values of --source are on the web. Only these ever make an image leave the machine."""
 
+import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -7,6 +8,11 @@ from mmil.errors import InputError
 
 KEYS = {"google-vision": "GOOGLE_API_KEY", "serpapi": "SERPAPI_API_KEY"}  # the paid services, and their variables
 HOST_RATE = 2.0
+
+
+def key_of(name: str) -> str:
+    """Blank if it is not set, or the service takes none."""
+    return os.environ.get(KEYS[name], "").strip() if name in KEYS else ""
 
 
 def service_name(source: str | Path | None) -> str | None:

@@ -13,7 +13,7 @@ import httpx
 from mmil.errors import InputError, some
 from mmil.keywords.pages import plain_text
 from mmil.web.exchange import BusyError, FetchError, PassingError, Reply
-from mmil.web.names import KEYS
+from mmil.web.names import KEYS, key_of
 
 GOOGLE_URL, SERPAPI_URL = "https://vision.googleapis.com", "https://serpapi.com"
 _GOOGLE_RESULTS = 50  # whatever --neighbours is, so that one paid reply serves all
@@ -45,7 +45,7 @@ def service(name: str, source: str, neighbours: int) -> Service:
 
 
 def _key(name: str) -> str:
-    key = os.environ.get(KEYS[name], "").strip()
+    key = key_of(name)
     if not (key and key.isascii() and key.replace("-", "").replace("_", "").replace(".", "").isalnum()):
         fault = "has characters that no key has" if key else "is not set"
         raise InputError(f"{name}: the variable {KEYS[name]} {fault}; put your key in it")
@@ -68,8 +68,12 @@ def _part(holder: object, name: str, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
+def _brief(message: str) -> str:
+    return " ".join(message.split())[:200]
+
+
 def _cause(reply: Reply, message: str) -> str:
-    return f"HTTP {reply.status}" + (f": {' '.join(message.split())[:200]}" if message else "")
+    return f"HTTP {reply.status}" + (f": {_brief(message)}" if message else "")
 
 
 class GoogleVision:
@@ -99,7 +103,7 @@ class GoogleVision:
         hits = self._hits(_part(responses[0], "webDetection", dict))
         if (error := _part(responses[0], "error", dict)) and not hits:
             code = _part(error, "code", int)
-            cause = f"error {code}: {' '.join(_part(error, 'message', str).split())[:200]}"
+            cause = f"error {code}: {_brief(_part(error, 'message', str))}"
             if code in (7, 16):
                 raise self._refusal(cause)
             raise BusyError(cause, throttled=code == 8) if code in (4, 8, 13, 14) else FetchError(cause)
