@@ -12,7 +12,7 @@ def main() -> None:
     from mmil.compute.threads import ONE_THREAD
 
     os.environ.update(ONE_THREAD)
-    from mmil.commands.app import run_command_line
+    from mmil.cli.app import run_command_line
 
     run_command_line()
 

@@ -91,7 +91,7 @@ def command_line(arguments: list[str], fresh: bool, errors: "multiprocessing.con
         os.execv(sys.executable, [sys.executable, "-m", "mmil", *arguments])
     from mmil.__main__ import main
     from mmil.compute import checkpoints
-    from mmil.stages import parts
+    from mmil.engine import parts
 
     parts.PART_SECONDS = checkpoints.SOONEST = checkpoints.LATEST = 0.03  # as many as in a run of hours
     sys.argv[1:] = arguments

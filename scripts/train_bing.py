@@ -13,10 +13,10 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from mmil.data.pictures import Picture
 from mmil.data.voc import read_voc
+from mmil.geometry.boxes import iou
+from mmil.images.pictures import Picture
 from mmil.regions import bing
-from mmil.regions.boxes import iou
 from mmil.regions.settings import BING_WEIGHTS
 
 catalog, rng = read_voc(Path(sys.argv[1])), np.random.default_rng(0)

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from mmil.geometry.boxes import iou
 from mmil.regions import segments
-from mmil.regions.boxes import iou
 from mmil.regions.settings import SEGMENT_WEIGHTS
 from mmil.stores.reading import Store
 

@@ -13,7 +13,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from mmil.commands.app import build_app
+from mmil.cli.app import build_app
 from mmil.compute import devices
 from mmil.features.backbones.extractor import Hardware
 

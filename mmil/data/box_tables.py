@@ -49,9 +49,9 @@ def rows_by_image(table: Path, rows: list[Row], catalog: Catalog) -> dict[str, l
     return found
 
 
-def read_boxes(table: Path, catalog: Catalog) -> dict[str, np.ndarray]:
+def read_boxes(table: Path, catalog: Catalog, columns: str | None = None) -> dict[str, np.ndarray]:
     """Each image's boxes, by its path: the best first if there are scores, else in the table's order."""
-    rows = read_table(table, {"image": ("image", *PATH), **CORNERS}, {"score": ("score", "confidence")})
+    rows = read_table(table, columns, {"image": ("image", *PATH), **CORNERS}, {"score": ("score", "confidence")})
     if max(max(box_of(row)) for row in rows) <= 1:
         raise InputError(f"{table}: no coordinate is above 1; give pixels, not fractions of the image")
     boxes = {}

@@ -1,6 +1,5 @@
 """What a data set holds: its classes, its bags with their labels, and each bag's images."""
 
-import hashlib
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from mmil.compute.digests import digest_of
 from mmil.errors import InputError, some
 
 
@@ -17,6 +17,7 @@ class TrueBox(NamedTuple):
     label: str
     box: tuple[int, int, int, int]
     difficult: bool
+    polygons: tuple[tuple[float, ...], ...] = ()  # its outline, if known: each is x, y, x, y, ... in pixels
 
 
 class Image(NamedTuple):
@@ -25,6 +26,8 @@ class Image(NamedTuple):
     objects: tuple[TrueBox, ...] = ()
     digest: str = ""  # of the file, once it has been read
     size: tuple[int, int] = (0, 0)
+    masks: tuple[str, ...] = ()  # files below the root whose marked pixels are its objects; only used for scoring
+    appearance: bytes = b""  # a summary of its pixels, by which near-copies are found; empty in older stores
 
 
 class Bag(NamedTuple):
@@ -113,10 +116,6 @@ class Catalog:
         return digest_of(json.dumps([self.classes, self.negative_label, bags]).encode() + self.labels.tobytes())
 
 
-def digest_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
 def digest_of_bag(image_digests: Sequence[str], other_input: str = "") -> str:
     digests = [*image_digests, other_input] if other_input else image_digests
     return digests[0] if len(digests) == 1 else digest_of(" ".join(digests).encode())
@@ -145,11 +144,6 @@ def labels_of_objects(
         for name in {t.label for t in objects or ()} - {t.label for t in objects or () if not t.difficult}:
             row[names.index(name)] = 0
     return names, labels
-
-
-def is_exclusive(labels: np.ndarray) -> bool:
-    """Whether every bag has exactly one of several classes."""
-    return labels.shape[1] > 1 and bool(((labels > 0).sum(axis=1) == 1).all() and labels.all())
 
 
 SPLIT_NAMES = {

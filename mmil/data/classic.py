@@ -2,7 +2,8 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,11 +24,11 @@ class ListedBag(NamedTuple):
 Instance = tuple[str, Row, Iterable[float]]
 
 
-def read_classic(path: Path) -> dict[str, ListedBag]:
-    readers = {".arff": _arff, ".data": _c45, ".mat": _matlab}
+def read_classic(path: Path, columns: str | None) -> dict[str, ListedBag]:
+    readers: dict[str, Callable[[Path], Iterable[Instance]]] = {".arff": _arff, ".data": _c45, ".mat": _matlab}
     rows, features = defaultdict(list), defaultdict(list)
     try:
-        for bag, row, values in readers.get(path.suffix.lower(), _table)(path):
+        for bag, row, values in readers.get(path.suffix.lower(), partial(_table, columns=columns))(path):
             if not bag:
                 raise InputError(f"{row.where}: the bag's id is blank")
             if bag.lower() in ("total", "sum"):
@@ -41,9 +42,9 @@ def read_classic(path: Path) -> dict[str, ListedBag]:
         ) from error
 
 
-def _table(path: Path) -> Iterable[Instance]:
+def _table(path: Path, columns: str | None) -> Iterable[Instance]:
     """With a header, the columns bag and label and any number of features; without, label, bag, features."""
-    for row in read_table(path, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True):
+    for row in read_table(path, columns, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True):
         yield row.cells["bag"], row, numbers(row)
 
 

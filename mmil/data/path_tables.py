@@ -19,11 +19,11 @@ OPTIONAL = {
 }
 
 
-def read_path_table(table: Path) -> Catalog:
+def read_path_table(table: Path, columns: str | None) -> Catalog:
     """Paths are relative to the table's folder. Rows that repeat an image add labels and captions to it."""
     root = Path(os.path.abspath(table)).parent
     rows_of_bags: dict[str, list[Row]] = defaultdict(list)
-    for row in read_table(table, {"path": PATH}, OPTIONAL):
+    for row in read_table(table, columns, {"path": PATH}, OPTIONAL):
         if not row.cells["path"]:
             raise InputError(f"{row.where}: the path is blank; fill it in or delete the row")
         row.cells["path"] = _below(root, row.cells["path"])

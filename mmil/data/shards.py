@@ -2,7 +2,8 @@
 
 import re
 
-from mmil.data.catalog import Shard, digest_of
+from mmil.compute.digests import digest_of
+from mmil.data.catalog import Shard
 from mmil.errors import InputError
 
 MOST_SHARDS = 10_000

@@ -6,8 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -22,9 +21,8 @@ _JOIN = "\0"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
-_named: ContextVar[Mapping[str, str] | None] = ContextVar("named", default=None)
 
-Columns = Mapping[str, Sequence[str]]  # each column's role, and the headers that it may have, best first
+Headers = Mapping[str, Sequence[str]]  # each column's role, and the headers that it may have, best first
 Lines = Iterator[tuple[int, list[str]]]
 
 
@@ -36,17 +34,12 @@ class Row(NamedTuple):
     rest_places: Sequence[int] = ()
 
 
-@contextmanager
-def named_columns(option: str | None) -> Iterator[None]:
-    """Apply `--columns role=header,...` to every table that is read within."""
+def _named_headers(option: str | None) -> dict[str, str]:
+    """The header that `--columns role=header,...` gives each role."""
     pairs = [[side.strip() for side in part.partition("=")[::2]] for part in option.split(",")] if option else []
     if not all(role in ROLES and header for role, header in pairs):
         raise InputError(f"--columns {option} is not like label=Species,path=Photo; the roles are {', '.join(ROLES)}")
-    token = _named.set({**(_named.get() or {}), **dict(pairs)})
-    try:
-        yield
-    finally:
-        _named.reset(token)
+    return dict(pairs)
 
 
 def read_text(path: Path) -> str:
@@ -62,14 +55,19 @@ def read_text(path: Path) -> str:
 
 
 def read_table(
-    path: Path, required: Columns, optional: Columns | None = None, headless: Sequence[str] = (), rest: bool = False
+    path: Path,
+    option: str | None,
+    required: Headers,
+    optional: Headers | None = None,
+    headless: Sequence[str] = (),
+    rest: bool = False,
 ) -> list[Row]:
     """The rows below the first line that names every required column.
 
-    Other columns are passed over or, with `rest`, kept for `numbers`. `headless` gives the
-    roles of the first columns in a table that may have no header.
+    `option` is the value of --columns. Other columns are passed over or, with `rest`, kept for `numbers`.
+    `headless` gives the roles of the first columns in a table that may have no header.
     """
-    named = _named.get() or {}
+    named = _named_headers(option)
     named = {role: named.get(role) or named.get("path", "") * (role in ("name", "image")) for role in ROLES}
     columns = {role: [named.get(role, ""), *headers] for role, headers in {**required, **(optional or {})}.items()}
     header, lines = _find_header(path, required, columns, headless)
@@ -101,7 +99,7 @@ def read_table(
     return rows
 
 
-def _find_header(path: Path, required: Columns, columns: Columns, headless: Sequence[str]) -> tuple[list[str], Lines]:
+def _find_header(path: Path, required: Headers, columns: Headers, headless: Sequence[str]) -> tuple[list[str], Lines]:
     """Of the ways to read the file, and their first rows, the one that names the most columns; and what follows it."""
     found, widest = [], (0, 0, 0)
     readings = _readings(path)
@@ -167,7 +165,7 @@ def _plain(header: str) -> str:
     return re.sub(r"^unnamed:_\d+$", "", re.sub(r"[\s_-]+", "_", header.strip().lower()))
 
 
-def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
+def _places(header: Sequence[str], columns: Headers) -> dict[str, int]:
     return {
         role: header.index(name)
         for role, names in columns.items()

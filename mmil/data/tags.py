@@ -21,11 +21,11 @@ class Truth(NamedTuple):
     synonyms: dict[str, set[str]]
 
 
-def read_truth(catalog: Catalog, tags: Path | None, synonyms: Path | None) -> Truth:
+def read_truth(catalog: Catalog, tags: Path | None, synonyms: Path | None, columns: str | None = None) -> Truth:
     """From a table of tags, or else from the data set's own classes and objects."""
     found: list[dict[str, list[tuple[int, list[float]]]]] = [defaultdict(list) for _ in catalog.bags]
     listed = (
-        rows_by_image(tags, read_table(tags, {"image": ("image", *PATH), "tag": _TAG}, CORNERS), catalog)
+        rows_by_image(tags, read_table(tags, columns, {"image": ("image", *PATH), "tag": _TAG}, CORNERS), catalog)
         if tags
         else {}
     )
@@ -42,10 +42,10 @@ def read_truth(catalog: Catalog, tags: Path | None, synonyms: Path | None) -> Tr
             for row in listed.get(image.path, ()):
                 for name in names[id(row)]:
                     its_tags[name] += [(i, box_of(row))] if any(row.cells.get(corner) for corner in CORNERS) else []
-    return Truth(found, _read_synonyms(synonyms) if synonyms else {})
+    return Truth(found, _read_synonyms(synonyms, columns) if synonyms else {})
 
 
-def _read_synonyms(path: Path) -> dict[str, set[str]]:
+def _read_synonyms(path: Path, columns: str | None) -> dict[str, set[str]]:
     words: dict[str, set[str]] = defaultdict(set)
     if path.suffix.lower() == ".json":
         try:
@@ -54,6 +54,6 @@ def _read_synonyms(path: Path) -> dict[str, set[str]]:
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f'{path}: not JSON like {{"bicycle": ["bike", "cycle"]}}') from error
     else:
-        for row in read_table(path, {"tag": _TAG, "word": ("word", "words", "synonym", "synonyms")}):
+        for row in read_table(path, columns, {"tag": _TAG, "word": ("word", "words", "synonym", "synonyms")}):
             words[row.cells["tag"].lower()] |= {*re.findall(r"[^\W\d_]+", row.cells["word"].lower())}
     return words

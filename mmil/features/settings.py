@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mmil.data.catalog import digest_of
+from mmil.compute.digests import digest_of
 from mmil.errors import InputError
 from mmil.features.hub import SHORT_NAMES, may_be_pretrained
 

@@ -59,15 +59,15 @@ class Branch(nn.Module):
         parts = [((block.float() - self.mean) * self.scale).clamp(-limit, limit).to(dtype) for block in blocks]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def forward(self, bags: Sequence[Tensor], chance: torch.Generator | None) -> Scored:
-        """`chance` is given in training, for dropout."""
+    def forward(self, bags: Sequence[Tensor], rng: torch.Generator | None) -> Scored:
+        """`rng` is given in training, for dropout."""
         x, sizes = bags[0] if len(bags) == 1 else torch.cat(list(bags)), [len(bag) for bag in bags]
-        if chance and (rate := self.spec["input_dropout"]):
-            x = x * _dropout_mask(x.shape, rate, chance).to(x)
+        if rng and (rate := self.spec["input_dropout"]):
+            x = x * _dropout_mask(x.shape, rate, rng).to(x)
         if self.hidden:
             x = self.hidden(x).relu()
-            if chance and (rate := self.spec["dropout"]):  # members share the draw, and a large bag's instances too
-                x = x * _dropout_mask((x.shape[1], x.shape[2] if x.shape[2] < 10_000 else 1), rate, chance).to(x)
+            if rng and (rate := self.spec["dropout"]):  # members share the draw, and a large bag's instances too
+                x = x * _dropout_mask((x.shape[1], x.shape[2] if x.shape[2] < 10_000 else 1), rate, rng).to(x)
         padding = rows = None
         if min(sizes) < max(sizes):  # only the scores are padded, so small bags beside large ones cost next to nothing
             place, ends = np.arange(max(sizes)), np.cumsum(sizes)[:, None]
@@ -88,8 +88,8 @@ class Branch(nn.Module):
         return Scored(by_bag(self.out(x)) * self.spec["gain"], padding, attention)
 
 
-def _dropout_mask(shape: Sequence[int], rate: float, chance: torch.Generator) -> Tensor:
-    return (torch.rand(shape, generator=chance) >= rate) / (1 - rate)
+def _dropout_mask(shape: Sequence[int], rate: float, rng: torch.Generator) -> Tensor:
+    return (torch.rand(shape, generator=rng) >= rate) / (1 - rate)
 
 
 class Network(nn.Module):
@@ -128,17 +128,17 @@ class Network(nn.Module):
             name: branch.standardised(torch.as_tensor(features[name]), dtype) for name, branch in self.branches.items()
         }
 
-    def forward(self, bags: Sequence[Inputs], chance: torch.Generator | None = None) -> Tensor:
+    def forward(self, bags: Sequence[Inputs], rng: torch.Generator | None = None) -> Tensor:
         """Logits (experts, members, classes, bags)."""
-        return self._pooled(self._scored(bags, chance))
+        return self._pooled(self._scored(bags, rng))
 
-    def _scored(self, bags: Sequence[Inputs], chance: torch.Generator | None) -> dict[str, Scored]:
+    def _scored(self, bags: Sequence[Inputs], rng: torch.Generator | None) -> dict[str, Scored]:
         sets = {}
         for name, branch in self.branches.items():
-            instances, keep = [bag[name] for bag in bags], branch.spec["keep"] if chance else 1
+            instances, keep = [bag[name] for bag in bags], branch.spec["keep"] if rng else 1
             if keep < 1:
-                instances = [x[torch.randperm(len(x), generator=chance)[: 1 + int(keep * len(x))]] for x in instances]
-            scored = branch(instances, chance)
+                instances = [x[torch.randperm(len(x), generator=rng)[: 1 + int(keep * len(x))]] for x in instances]
+            scored = branch(instances, rng)
             sets[name] = (
                 scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" and keep < 1 else scored
             )

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 
 from mmil.compute.jit import compiled
+from mmil.geometry.suppression import suppress
 from mmil.regions.settings import BING_WEIGHTS
-from mmil.regions.suppression import suppress
 
 SIDE = 256  # of the square that an image is first squashed to
 CELLS = (8, 11, 16, 23, 32, 45, 64, 90, 128, 181, 256)  # along a side: windows from all of it down to a 32nd

@@ -5,11 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mmil.data.pictures import Picture
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
-from mmil.regions import grid
-from mmil.regions.boxes import Size, rescale, working_size
+from mmil.geometry import grid
+from mmil.geometry.boxes import Size, rescale, working_size
+from mmil.images.pictures import Picture
 
 
 class Proposer(Protocol):

@@ -10,10 +10,10 @@ import numpy as np
 
 from mmil.compute.halves import widen
 from mmil.features.scaling import unit
-from mmil.regions.affinity import diffuse
+from mmil.geometry.suppression import suppress
+from mmil.objects.affinity import diffuse
 from mmil.regions.merging import Tree, merge_tree
 from mmil.regions.settings import SEGMENT_WEIGHTS
-from mmil.regions.suppression import suppress
 
 _TREES = ((False, 1.0), (False, 0.5), (False, 0.15), (True, 0.6), (True, 0.2))  # tokens diffused first, and exponent
 _OVERLAP = 0.7

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mmil.data.catalog import digest_of
+from mmil.compute.digests import digest_of
 
 PATCH_SIZES, STRIDE, MAX_SIDE = (48, 72, 96), 16, 500
 BING_WEIGHTS = Path(__file__).with_name("bing_weights.npz")  # made by scripts/train_bing.py

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageFilter
 
-from mmil.data.pictures import Picture
-from mmil.regions.boxes import Size, rescale, working_size
-from mmil.regions.heat import heat_maps
+from mmil.geometry.boxes import Size, rescale, working_size
+from mmil.images.pictures import Picture
+from mmil.objects.heat import heat_maps
 
 _CANVAS = 64
 

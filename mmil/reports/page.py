@@ -5,8 +5,8 @@ from typing import Any
 import jinja2
 
 from mmil import __version__
+from mmil.evaluation.names import CLASS_FIGURES, FIGURES, percent
 from mmil.messages import count
-from mmil.scoring.names import CLASS_FIGURES, FIGURES, percent
 
 
 def render(first_line: str, content: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from mmil.scoring.ranking import precision_recall
+from mmil.metrics.ranking import precision_recall
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with dollar signs is text

@@ -1,36 +1,36 @@
 """`mmil crawl-keywords`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import numpy as np
 
-from mmil.data.catalog import digest_of
+from mmil.compute.digests import digest_of
 from mmil.data.tables import read_text
+from mmil.engine.per_bag import each_bag, still_to_do, write_store
+from mmil.engine.sharding import sharded
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
 from mmil.keywords.nouns import lemma_of
 from mmil.keywords.vectors import vector_settings
 from mmil.messages import count, log
-from mmil.stages.keyword_sources import Keywords, crawled, search_settings
-from mmil.stages.parameters import (
-    Columns,
+from mmil.options import (
     Device,
     Help,
     Jobs,
     NegativeLabel,
     Out,
     Precision,
-    Shard,
+    ShardOption,
     stage,
 )
-from mmil.stages.per_bag import each_bag, still_to_do, write_store
-from mmil.stages.sharding import sharded
-from mmil.stages.sources import Derived, open_data
-from mmil.stages.where import Cache, HostRate, Index, KeywordSource, MaxCalls, Where
+from mmil.sources.derived import Derived
+from mmil.sources.files import open_data
+from mmil.sources.keyword_options import KeywordOptions, KeywordSource
+from mmil.sources.keywords import Keywords, crawled, search_settings
 from mmil.stores.contents import Arrays, Header, Item
 from mmil.stores.reading import Store
-from mmil.web.names import HOST_RATE, KEYS
+from mmil.web.names import KEYS
 
 VERSION = 1  # raise it with any change to the nouns or their weights
 
@@ -40,34 +40,29 @@ def crawl_keywords(
     data: Annotated[Path, Help("Images, as for `propose`, or a store of their features.", metavar="DATA|STORE")],
     out: Out,
     *,
-    source: KeywordSource = None,
-    index: Index = None,
-    cache: Cache = None,
-    max_calls: MaxCalls = None,
-    host_rate: HostRate = HOST_RATE,
     neighbours: Annotated[int, Help("Similar images whose text is read.", least=1, most=1000)] = 40,
     keywords: Annotated[int, Help("Most keywords of an image.", least=1, most=1000)] = 30,
     vocabulary: Annotated[Path | None, Help("Keep only the nouns in this file, one a line.")] = None,
     word_vectors: Annotated[Path | None, Help("A word2vec or GloVe file. Default: a small text model.")] = None,
     dry_run: Annotated[bool, Help("Only say how many paid calls it would make.")] = False,
-    columns: Columns = None,
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    shard: Shard = None,
+    shard: ShardOption = None,
     jobs: Jobs = None,
+    **options: Unpack[KeywordOptions],
 ) -> Path | dict[str, int]:
     """Gather weighted nouns for each image, from the text of similar images or from its own captions.
 
     Example: mmil crawl-keywords features.h5 --source captions.csv -o keywords.h5
     """
     words = _read_vocabulary(vocabulary) if vocabulary else None
-    where, hardware = Where(source, index, cache, max_calls, host_rate), Hardware(device, precision)
-    with open_data(data, negative_label, "features", "regions") as whole:
+    where, hardware = KeywordSource(options), Hardware(device, precision)
+    with open_data(data, options, negative_label, "features", "regions") as whole:
         if not all(bag.images for bag in whole.catalog.bags):
             raise InputError(f"{data}: its bags have no images, so they have no keywords")
         captioned = whole.catalog.shard or any(image.captions for bag in whole.catalog.bags for image in bag.images)
-        if source is None and not captioned:
+        if where.source is None and not captioned:
             raise InputError(f"{data}: its images have no captions; add a caption column, or name a --source")
         if isinstance(whole, Store):
             whole.leave_out("instances/features", "instances/boxes", "regions/boxes", "regions/image")
@@ -91,21 +86,21 @@ def crawl_keywords(
                 return _planned(
                     out, len(images.catalog.bags), _unasked(found, still_to_do(kept, out, jobs), jobs), where
                 )
-            write_store(kept, out, [where.corpus, index, vocabulary, word_vectors], jobs, named=True)
+            write_store(kept, out, [where.corpus, where.index, vocabulary, word_vectors], jobs, named=True)
     _report_gaps(out)
     return out
 
 
 def _unasked(found: Keywords, indices: list[int], jobs: int | None) -> int:
     """How many distinct, readable images of these bags have no reply in the cache."""
-    from mmil.stages.web_source import WebSearch
+    from mmil.sources.web import WebSearch
 
     assert isinstance(found.texts, WebSearch)
     images = (image for _, item in each_bag(found.images, indices, jobs, "counting") for image in item.bag.images)
     return len({image.digest for image in images if not found.texts.is_cached(image)})
 
 
-def _planned(out: Path, bags: int, unasked: int, where: Where) -> dict[str, int]:
+def _planned(out: Path, bags: int, unasked: int, where: KeywordSource) -> dict[str, int]:
     calls = unasked if where.max_calls is None else min(unasked, where.max_calls)
     paid = calls if where.service in KEYS else 0
     capped = f", leaving {count(unasked - calls, 'image')} for later" if calls < unasked else ""

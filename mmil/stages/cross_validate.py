@@ -13,20 +13,19 @@ import numpy as np
 from mmil.data import splits
 from mmil.data.catalog import Catalog
 from mmil.errors import InputError
+from mmil.evaluation.names import FIGURES
+from mmil.evaluation.outcome import Outcome
+from mmil.evaluation.scoring import outcome_of, scored_test_bags
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
-from mmil.scoring.names import FIGURES
-from mmil.scoring.outcome import Outcome
-from mmil.stages.chain import FITTED, Route, chain_calls, choose_route
-from mmil.stages.joining import open_stores
+from mmil.models.model import Model
+from mmil.options import Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
+from mmil.sources.joining import open_stores
+from mmil.sources.splitting import draw_split, write_split
 from mmil.stages.learn_codebook import Method
-from mmil.stages.model import Model
-from mmil.stages.parameters import Help, Seed, passes_options_to, stage, whole_numbers
-from mmil.stages.split import PerClass, TestPerClass, draw_split, write_split
-from mmil.stages.testing import outcome_of, scored_test_bags
-from mmil.stages.where import Where
 from mmil.stores.contents import Arrays, Header
 from mmil.stores.outputs import claim
+from mmil.workflow.routes import FITTED, Route, chain_calls, choose_route
 
 FOLDS = 5
 
@@ -117,7 +116,7 @@ def _cross_validate(
             write_split(catalog, train, test, folder / "split.csv", stores[0])
             calls = chain_calls(stores, folder, route, options | {"split": folder / "split.csv", "seed": seed + repeat})
             model, inputs = Model.read([call() for call in calls][-1], hardware), calls[-1].inputs[0]
-            items, _, source = scored_test_bags(model, inputs, None, False, Where(), options.get("jobs"))
+            items, _, source = scored_test_bags(model, inputs, None, False, {}, options.get("jobs"))
         outcomes[repeat].append(outcome_of(model, source, items, catalog.classes))
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat).figures() for repeat in outcomes]

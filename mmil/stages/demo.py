@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mmil.messages import log
-from mmil.stages.parameters import Help, Jobs, stage
+from mmil.options import Help, Jobs, stage
 from mmil.stages.run import Folder, run
 
 

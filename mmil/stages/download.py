@@ -7,7 +7,7 @@ from mmil.features.backbones.settings import BACKBONE
 from mmil.features.hub import locate
 from mmil.keywords.vectors import TEXT_MODEL
 from mmil.messages import log
-from mmil.stages.parameters import Help, stage
+from mmil.options import Help, stage
 
 
 @stage

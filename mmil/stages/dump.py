@@ -10,7 +10,7 @@ import numpy as np
 
 from mmil.data.coco import ScoredBox, coco_of
 from mmil.errors import InputError
-from mmil.stages.parameters import Help, stage
+from mmil.options import Help, stage
 from mmil.stores.contents import Item
 from mmil.stores.reading import Store
 

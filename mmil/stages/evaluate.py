@@ -1,24 +1,24 @@
 """`mmil evaluate`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import numpy as np
 
 from mmil.data.tags import Truth, read_truth
 from mmil.errors import InputError, some
+from mmil.evaluation.classification import interval
+from mmil.evaluation.localisation import first_matches, recall_figures
+from mmil.evaluation.outcome import merged
+from mmil.evaluation.scoring import outcome_of, scored_test_bags
+from mmil.evaluation.words import Pair, word_figures
 from mmil.features.backbones.extractor import Hardware
-from mmil.scoring.classification import interval
-from mmil.scoring.localisation import first_matches, recall_figures
-from mmil.scoring.outcome import merged
-from mmil.scoring.words import Pair, word_figures
-from mmil.stages.model import Model
-from mmil.stages.parameters import Columns, Device, Help, Jobs, Precision, Split, stage
-from mmil.stages.testing import bags_to_score, outcome_of, scored_test_bags
-from mmil.stages.where import Cache, HostRate, Index, KeywordSource, MaxCalls, Where
+from mmil.models.model import Model
+from mmil.options import Device, Help, Jobs, Precision, Split, stage
+from mmil.sources.keyword_options import KeywordOptions
+from mmil.sources.selection import SplitTable, bags_to_score
 from mmil.stores.contents import History
 from mmil.stores.reading import Store
-from mmil.web.names import HOST_RATE
 
 _OVERLAPS = (0.5, 0.7)
 
@@ -34,39 +34,34 @@ def evaluate(
         Path | None, Help("Words that count as naming each tag: JSON, or a table of tag and word.")
     ] = None,
     tags: Annotated[Path | None, Help("True tags to score words by: image, tag, and perhaps x0, y0, x1, y1.")] = None,
-    source: KeywordSource = None,
-    index: Index = None,
-    cache: Cache = None,
-    max_calls: MaxCalls = None,
-    host_rate: HostRate = HOST_RATE,
     device: Device = "auto",
     precision: Precision = "auto",
-    columns: Columns = None,
     jobs: Jobs = None,
+    **options: Unpack[KeywordOptions],
 ) -> dict[str, Any]:
     """Score a model on the test bags, or regions, keywords or pairs against the truth.
 
     Example: mmil evaluate features.h5 --model model.h5
     """
+    columns = options.get("columns")
+    chosen = SplitTable(split, columns) if split else None
     if model is None:
         with Store(stores[0]) as store:
             if store.kind not in ("regions", "keywords", "pairs") or len(stores) > 1:
                 raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
             if store.kind == "regions":
-                return _recall(store, split)
-            return _words(store, read_truth(store.catalog, tags, synonyms), split, include_seen)
+                return _recall(store, chosen)
+            return _words(store, read_truth(store.catalog, tags, synonyms, columns), chosen, include_seen)
     loaded = Model.read(model, Hardware(device, precision))
-    items, counts, opened = scored_test_bags(
-        loaded, stores, split, include_seen, Where(source, index, cache, max_calls, host_rate), jobs
-    )
+    items, counts, opened = scored_test_bags(loaded, stores, chosen, include_seen, options, jobs)
     figures = counts | outcome_of(loaded, opened, items).figures()
     if "crawl-keywords" in loaded.recipe and (synonyms or tags):
         tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
-        figures = merged(figures, word_figures(read_truth(opened.catalog, tags, synonyms), tops))
+        figures = merged(figures, word_figures(read_truth(opened.catalog, tags, synonyms, columns), tops))
     return figures
 
 
-def _recall(store: Store, split: Path | None) -> dict[str, Any]:
+def _recall(store: Store, split: SplitTable | None) -> dict[str, Any]:
     has_truth = np.array(
         [any(not t.difficult for image in bag.images for t in image.objects) for bag in store.catalog.bags]
     )
@@ -85,7 +80,7 @@ def _recall(store: Store, split: Path | None) -> dict[str, Any]:
     return counts | {"objects": sum(map(len, ranks)), "recall_by_boxes": recall, "intervals": intervals}
 
 
-def _words(store: Store, truth: Truth, split: Path | None, include_seen: bool) -> dict[str, Any]:
+def _words(store: Store, truth: Truth, split: SplitTable | None, include_seen: bool) -> dict[str, Any]:
     indices, counts = bags_to_score(
         store, np.array([bool(tags) for tags in truth.tags]), store.header.history, split, include_seen
     )

@@ -15,10 +15,10 @@ from mmil.data.labels import label_sets
 from mmil.data.path_tables import OPTIONAL, agreed, split_of
 from mmil.data.tables import Row, plain_name, read_table
 from mmil.data.vector_bags import VectorFile, in_memory, numpy_file
+from mmil.engine.per_bag import write_store
 from mmil.errors import InputError, UnreadableError, some
 from mmil.messages import count, log
-from mmil.stages.parameters import Columns, Help, Jobs, NegativeLabel, Out, stage
-from mmil.stages.per_bag import write_store
+from mmil.options import Columns, Help, Jobs, NegativeLabel, Out, stage
 from mmil.stores.contents import Header, Item, digest_of_arrays
 from mmil.stores.slides import slide_file
 
@@ -52,13 +52,13 @@ def import_(
         in_folders = all("/" in name for name in files)
         rows = {name: [Row(name, {"label": name.partition("/")[0] if in_folders else ""})] for name in files}
     else:
-        listed = read_classic(source)
+        listed = read_classic(source, columns)
         files = {name: in_memory(bag.features) for name, bag in listed.items()}
         rows = {name: bag.rows for name, bag in listed.items()}
         for name in rows:
             agreed(name, rows[name], "label")
     if labels:
-        rows = _matched(labels, _label_rows(labels, slides), list(files), skipped)
+        rows = _matched(labels, _label_rows(labels, slides, columns), list(files), skipped)
     catalog = _catalog(source, rows, skipped).with_negative_label(negative_label, labels or source)
     if catalog.classes and not catalog.labelled.all():
         log.warning(f"{labels or source}: no label for {some(np.array(catalog.names)[~catalog.labelled].tolist(), 20)}")
@@ -90,14 +90,14 @@ def _files(folder: Path, skipped: list[Skipped]) -> dict[str, VectorFile]:
     return {names[path]: file for path, file in found.items()}
 
 
-def _label_rows(labels: Path, slides: Path | None) -> list[Row]:
+def _label_rows(labels: Path, slides: Path | None, columns: str | None) -> list[Row]:
     label, split = {"label": OPTIONAL["label"]}, {"split": OPTIONAL["split"]}
     if slides is None:
-        return read_table(labels, {"name": _NAME, **label}, {"group": _GROUP, **split})
+        return read_table(labels, columns, {"name": _NAME, **label}, {"group": _GROUP, **split})
     patients = defaultdict(list)
-    for row in read_table(labels, {"group": _GROUP, **label}, split):
+    for row in read_table(labels, columns, {"group": _GROUP, **label}, split):
         patients[row.cells["group"]].append(row.cells)
-    rows = read_table(slides, {"name": _NAME, "group": _GROUP})
+    rows = read_table(slides, columns, {"name": _NAME, "group": _GROUP})
     if without := sorted(patients.keys() - {row.cells["group"] for row in rows}):
         log.warning(f"{labels}: no slide for {some(without, 20)}")
     return [Row(row.where, row.cells | cells) for row in rows for cells in patients.get(row.cells["group"], [{}])]

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from mmil.stages.parameters import Help, stage
-from mmil.stores.layout import read_shard
+from mmil.options import Help, stage
+from mmil.stores.catalogs import read_shard
 from mmil.stores.reading import Store
 
 

@@ -12,9 +12,9 @@ from mmil.compute.threads import in_turns, single_threaded_libraries
 from mmil.data.shards import parse_shard
 from mmil.errors import InputError
 from mmil.messages import count, log, progress
-from mmil.stages.parameters import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
-from mmil.stages.selection import training_bags
-from mmil.stages.training_rows import TrainingRows
+from mmil.options import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
+from mmil.sources.sampling import TrainingRows
+from mmil.sources.selection import SplitTable, training_bags
 from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
@@ -59,7 +59,7 @@ def learn_codebook(
     if (share := parse_shard(shard)) and method != "mmdl":
         raise InputError(f"--shard divides MMDL's classes; --method {method} is one job")
     with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
-        training = training_bags(store, split)
+        training = training_bags(store, SplitTable(split, columns) if split else None)
         labels = training.catalog.labels
         if words and method in ("mmdl", "misvm-kmeans") and words < 2 * labels.shape[1]:
             raise InputError(

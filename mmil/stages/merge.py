@@ -10,13 +10,13 @@ from typing import Annotated
 import numpy as np
 
 from mmil.data.catalog import Catalog, Shard
+from mmil.engine.parts import Place, concatenate
+from mmil.engine.per_bag import require_some, skipped_note
+from mmil.engine.sharding import record_of, recorded_text
 from mmil.errors import InputError, some
 from mmil.messages import count, log
-from mmil.stages.belonging import identity, require_made_alike
-from mmil.stages.parameters import Help, Out, stage
-from mmil.stages.parts import Place, concatenate
-from mmil.stages.per_bag import require_some, skipped_note
-from mmil.stages.sharding import record_of, recorded_text
+from mmil.options import Help, Out, stage
+from mmil.stores.compatibility import identity, require_made_alike
 from mmil.stores.outputs import claim, claim_text
 from mmil.stores.reading import Store, is_hdf5
 

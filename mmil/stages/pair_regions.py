@@ -8,18 +8,18 @@ from typing import Annotated, Any
 import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
+from mmil.engine.per_bag import write_store
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
-from mmil.stages.joining import WithKeywords
-from mmil.stages.model import Model
-from mmil.stages.parameters import MEMORY, Columns, Device, Help, Jobs, Memory, Out, Precision, Seed, Split, stage
-from mmil.stages.per_bag import write_store
-from mmil.stages.selection import Training
-from mmil.stages.sources import Derived
-from mmil.stages.tagger import noun_figures, noun_training, tagger_header, train_tagger
-from mmil.stages.train_network import Resources
-from mmil.stages.words import ranked_words
+from mmil.models.model import Model
+from mmil.models.tagger import noun_figures, noun_training, tagger_header, train_tagger
+from mmil.models.train_network import Resources
+from mmil.models.words import ranked_words
+from mmil.options import MEMORY, Columns, Device, Help, Jobs, Memory, Out, Precision, Seed, Split, stage
+from mmil.sources.derived import Derived
+from mmil.sources.joining import WithKeywords
+from mmil.sources.selection import SplitTable, Training
 from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
@@ -63,7 +63,7 @@ def pair_regions(
             settings["model"] = digest_of_arrays(loaded.learnt)
             loaded.require_fitting(regions, words if "crawl-keywords" in loaded.recipe else None)
         else:
-            training = noun_training(regions, joined, split, nouns, least_bags)
+            training = noun_training(regions, joined, SplitTable(split, columns) if split else None, nouns, least_bags)
             header = tagger_header(training, settings["keywords"], seed)
             settings["model"] = header.recipe["train-classifier"]
             with claim(out, "pairs", inputs) as output:  # refuses a wrong path before the long part

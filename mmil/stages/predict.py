@@ -4,25 +4,24 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import accumulate, compress
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Unpack
 
 import numpy as np
 
 from mmil.data.tables import table_bytes
+from mmil.engine.per_bag import Pass
+from mmil.engine.sharding import write_record
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
+from mmil.models.model import Model
+from mmil.models.words import ranked_words
+from mmil.options import Device, Help, Jobs, Out, Precision, ShardOption, stage
+from mmil.sources.derived import Derived
+from mmil.sources.keyword_options import KeywordOptions
 from mmil.stages.dump import BOX, Rows, places
-from mmil.stages.model import Model
-from mmil.stages.parameters import Columns, Device, Help, Jobs, Out, Precision, Shard, stage
-from mmil.stages.per_bag import Pass
-from mmil.stages.sharding import write_record
-from mmil.stages.sources import Derived
-from mmil.stages.where import Cache, HostRate, Index, KeywordSource, MaxCalls, Where
-from mmil.stages.words import ranked_words
 from mmil.stores.contents import Arrays, Header, Item, Recipe, Source, digest_of_arrays
 from mmil.stores.outputs import claim_text
-from mmil.web.names import HOST_RATE
 
 
 @stage
@@ -34,16 +33,11 @@ def predict(
     boxes: Annotated[Path | None, Help("Also write the best box of every class in every bag.")] = None,
     instances: Annotated[Path | None, Help("Also write each instance's evidence for each class.")] = None,
     words: Annotated[Path | None, Help("Also write each bag's keywords, as the model ranks them.")] = None,
-    source: KeywordSource = None,
-    index: Index = None,
-    cache: Cache = None,
-    max_calls: MaxCalls = None,
-    host_rate: HostRate = HOST_RATE,
-    columns: Columns = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    shard: Shard = None,
+    shard: ShardOption = None,
     jobs: Jobs = None,
+    **options: Unpack[KeywordOptions],
 ) -> Path:
     """Write each bag's label and its score for each class.
 
@@ -63,7 +57,7 @@ def predict(
     if words and "crawl-keywords" not in loaded.recipe:
         raise InputError(f"{model}: was trained without keywords, so it ranks no words")
     with (
-        loaded.opened(inputs, Where(source, index, cache, max_calls, host_rate), jobs, shard) as bags,
+        loaded.opened(inputs, options, jobs, shard) as bags,
         ExitStack() as stack,
     ):
         if (boxes or instances) and not loaded.can_locate(bags.header.kind):

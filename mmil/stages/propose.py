@@ -1,36 +1,31 @@
 """`mmil propose`"""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-import numpy as np
+from typing import Annotated, Any, Literal, Unpack
 
 from mmil.data.box_tables import read_boxes
-from mmil.data.pictures import Picture
-from mmil.errors import InputError, UnreadableError
+from mmil.data.options import DataOptions
+from mmil.engine.per_bag import write_store
+from mmil.engine.sharding import sharded
+from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, has_tokens
-from mmil.regions.boxes import rescale
-from mmil.regions.proposers import Segments, Whole, proposer
-from mmil.regions.settings import MAX_SIDE, PATCH_SIZES, STRIDE, bing_settings, grid_settings, segment_settings
-from mmil.stages.parameters import (
-    Columns,
+from mmil.options import (
     Device,
     Help,
+    InputSize,
     Jobs,
     NegativeLabel,
     Out,
     Precision,
-    Shard,
-    Size,
+    ShardOption,
     Tiles,
     stage,
     whole_numbers,
 )
-from mmil.stages.per_bag import write_store
-from mmil.stages.sharding import sharded
-from mmil.stages.sources import Derived, Files, FromPictures, open_data
-from mmil.stores.contents import Arrays, Header, Item, Source, stacked
+from mmil.regions.settings import MAX_SIDE, PATCH_SIZES, STRIDE, bing_settings, grid_settings, segment_settings
+from mmil.sources.files import Files, open_data
+from mmil.sources.regions import proposed
 
 Data = Annotated[Path, Help("Class folders, a flat folder, a VOC folder or a table of paths.", metavar="DATA")]
 Method = Literal["grid", "bing", "segments", "whole"]
@@ -54,14 +49,14 @@ def propose(
     stride: Annotated[int, Help("grid: pixels from one patch to the next.", least=4)] = STRIDE,
     max_side: Annotated[int, Help("grid: larger images shrink to this longer side.", least=48, most=4096)] = MAX_SIDE,
     features: Annotated[str, Help("segments: the backbone, unless DATA is a store of its features.")] = BACKBONE,
-    size: Size = None,
+    size: InputSize = None,
     tiles: Tiles = 1,
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    columns: Columns = None,
-    shard: Shard = None,
+    shard: ShardOption = None,
     jobs: Jobs = None,
+    **options: Unpack[DataOptions],
 ) -> Path:
     """Choose the regions of each image that become its instances.
 
@@ -71,10 +66,15 @@ def propose(
         raise InputError("give --method or --boxes, not both")
     if threshold is not None and method != "bing":
         raise InputError("--threshold needs --method bing")
-    with open_data(data, negative_label, *(["features"] if method == "segments" else [])) as source:
+    with open_data(data, options, negative_label, *(["features"] if method == "segments" else [])) as source:
         settings: dict[str, Any] = {"method": "table" if boxes else method}
         if boxes and isinstance(source, Files):
-            source.give_boxes({path: rows[:max_regions] for path, rows in read_boxes(boxes, source.catalog).items()})
+            source.give_boxes(
+                {
+                    path: rows[:max_regions]
+                    for path, rows in read_boxes(boxes, source.catalog, options.get("columns")).items()
+                }
+            )
         elif method == "grid":
             settings = grid_settings(max_side, whole_numbers("patch_sizes", patch_sizes, 16, 1024), stride, max_regions)
         elif method == "bing":
@@ -85,31 +85,3 @@ def propose(
                 raise InputError(f"{data}: has no token grid; extract with a backbone, and without --crop")
             settings = segment_settings(max_regions, tokens)
         return write_store(sharded(proposed(source, settings, Hardware(device, precision)), shard), out, [boxes], jobs)
-
-
-def proposed(source: Source, settings: dict[str, Any], hardware: Hardware) -> Source:
-    method, header = proposer(settings, hardware), Header("images").then("regions", "propose", settings)
-
-    def from_picture(picture: Picture, given: np.ndarray | None) -> Arrays:
-        if settings["method"] in ("grid", "whole", "table"):
-            picture.require_pixels()
-        return {"instances/boxes": method.boxes(picture) if given is None else _inside(given, picture)}
-
-    def from_tokens(item: Item) -> Arrays:
-        assert isinstance(method, Segments)
-        parts = []
-        for i, image in enumerate(item.bag.images):
-            boxes = method.from_tokens(item.rows["instances/features"][item.rows["instances/image"] == i], image.size)
-            parts.append({"instances/boxes": boxes, "instances/image": np.full(len(boxes), i, np.int32)})
-        return stacked(parts)
-
-    if source.header.kind == "features":
-        return Derived(source, header, from_tokens)
-    return FromPictures(source, header, from_picture, hardware.waiting if isinstance(method, Segments) else 0)
-
-
-def _inside(boxes: np.ndarray, picture: Picture) -> np.ndarray:
-    """A table's boxes, cut to the image. An image that it does not list is its own one region."""
-    if (boxes[:, :2] >= picture.size).any():
-        raise UnreadableError(f"the table has a box outside its {picture.size[0]} x {picture.size[1]} upright pixels")
-    return rescale(boxes, picture.size, picture.size) if len(boxes) else Whole().boxes(picture)

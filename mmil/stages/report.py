@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from mmil import __version__
-from mmil.data.catalog import digest_of
+from mmil.compute.digests import digest_of
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log, size
-from mmil.stages.belonging import made_alike
-from mmil.stages.model import Model
-from mmil.stages.parameters import Device, Help, Jobs, Out, Precision, stage
+from mmil.models.model import Model
+from mmil.options import Device, Help, Jobs, Out, Precision, stage
+from mmil.stores.compatibility import made_alike
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
 
 if TYPE_CHECKING:
-    from mmil.stages.report_parts.materials import Materials
+    from mmil.reports.sections.materials import Materials
 
 _START = "<!doctype html><!-- mmil report "
 _SIGNATURES = {"png": b"\x89PNG", "svg": b"<?xml"}
@@ -55,7 +55,7 @@ def report(
             log.info(f"{out}: up to date")
             return out
         from mmil.reports import page, plots
-        from mmil.stages.report_parts.materials import Materials
+        from mmil.reports.sections.materials import Materials
 
         materials = Materials(jobs)
         content = _content(opened, Hardware(device, precision), materials)
@@ -79,10 +79,10 @@ def _fingerprint(stores: list[Store]) -> str:
 
 def _content(stores: list[Store], hardware: Hardware, materials: "Materials") -> dict[str, Any]:
     from mmil.reports import plots
-    from mmil.stages.report_parts.codes import codes_section
-    from mmil.stages.report_parts.data import data_section
-    from mmil.stages.report_parts.models import model_section
-    from mmil.stages.report_parts.pairs import pairs_section
+    from mmil.reports.sections.codes import codes_section
+    from mmil.reports.sections.data import data_section
+    from mmil.reports.sections.models import model_section
+    from mmil.reports.sections.pairs import pairs_section
 
     def of_kind(*kinds: str) -> list[Store]:
         return [store for kind in kinds for store in stores if store.kind == kind]

@@ -1,31 +1,32 @@
 """`mmil run`"""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from mmil.data.catalog import Catalog
+from mmil.data.options import DataOptions
 from mmil.errors import InputError
 from mmil.features.backbones.settings import BACKBONE, locate_again
 from mmil.features.hub import locate
 from mmil.features.settings import descriptor_names
 from mmil.keywords.vectors import vector_settings
+from mmil.models.tagger import nouns_learnt
+from mmil.options import Help, flag, given, options_for, passes_options_to, stage
+from mmil.sources.files import open_data
+from mmil.sources.keyword_options import KeywordSource
+from mmil.sources.keywords import search_settings
+from mmil.sources.selection import parts_of
 from mmil.stages import split as splitting
-from mmil.stages.calls import Call
-from mmil.stages.chain import FITTED, Route, chain_calls, choose_route
 from mmil.stages.crawl_keywords import crawl_keywords
 from mmil.stages.evaluate import evaluate
 from mmil.stages.extract import extract
-from mmil.stages.keyword_sources import search_settings
 from mmil.stages.pair_regions import pair_regions
-from mmil.stages.parameters import Help, flag, given, options_for, passes_options_to, stage
 from mmil.stages.propose import Data, Method, propose
 from mmil.stages.report import report
-from mmil.stages.selection import parts_of
-from mmil.stages.slurm import Slurm, run_on_slurm
-from mmil.stages.sources import open_data
-from mmil.stages.tagger import nouns_learnt
-from mmil.stages.where import Where
 from mmil.stores.reading import is_hdf5
+from mmil.workflow.calls import Call
+from mmil.workflow.routes import FITTED, Route, chain_calls, choose_route
+from mmil.workflow.slurm import Slurm, run_on_slurm
 
 Folder = Annotated[Path, Help("The folder for the results.", metavar="DIR")]
 
@@ -62,7 +63,7 @@ def run(
         raise InputError(f"{flag(unused[0])} is for a cluster; add --executor slurm")
     paper = bool(descriptor_names(options.get("features", BACKBONE)))
     chosen = choose_route(route, paper, options)
-    with open_data(data, options.get("negative_label"), "regions") as source:
+    with open_data(data, cast(DataOptions, options), options.get("negative_label"), "regions") as source:
         catalog = source.catalog
     catalog.require_whole(data)
     captioned = any(image.captions for bag in catalog.bags for image in bag.images)
@@ -83,7 +84,7 @@ def _fetch_weights(regions: Method | None, paper: bool, tagging: bool, options: 
         locate(BACKBONE if paper else options.get("features", BACKBONE))
     if tagging:
         vector_settings(options.get("word_vectors"))
-        corpus = Where(options.get("source")).corpus
+        corpus = KeywordSource({"source": options.get("source")}).corpus
         if corpus and (paper or options.get("crop") or is_hdf5(corpus) or not corpus.exists()):
             locate_again(search_settings({}, corpus))
 

@@ -8,15 +8,18 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from mmil.data.catalog import is_exclusive
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.features.backbones.settings import has_tokens
 from mmil.messages import count, log
+from mmil.metrics.labels import is_exclusive
+from mmil.models.decisions import decision_arrays
+from mmil.models.train_misvm import train_misvm
+from mmil.models.train_network import Resources, Shape, network_settings, train_network
+from mmil.models.train_svm import train_svm
+from mmil.models.words import word_arrays
 from mmil.networks.settings import ATTENTION
-from mmil.scoring.decisions import best_thresholds, probabilities
-from mmil.stages.joining import WithKeywords, open_stores
-from mmil.stages.parameters import (
+from mmil.options import (
     MEMORY,
     Columns,
     Device,
@@ -30,12 +33,9 @@ from mmil.stages.parameters import (
     Split,
     stage,
 )
-from mmil.stages.selection import training_bags
-from mmil.stages.train_misvm import train_misvm
-from mmil.stages.train_network import Resources, Shape, network_settings, train_network
-from mmil.stages.train_svm import train_svm
-from mmil.stages.training_rows import TrainingRows
-from mmil.stages.words import word_arrays
+from mmil.sources.joining import WithKeywords, open_stores
+from mmil.sources.sampling import TrainingRows
+from mmil.sources.selection import SplitTable, training_bags
 from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 
@@ -90,7 +90,7 @@ def train_classifier(
             raise InputError("keywords train the network; leave --classifier out")
         if finetune and (len(stores) > 1 or not has_tokens(source.header.recipe)):
             raise InputError(f"{source.path}: --finetune needs a backbone's features alone, made without --crop")
-        training = training_bags(source, split)
+        training = training_bags(source, SplitTable(split, columns) if split else None)
         fit: Callable[..., tuple[Arrays, np.ndarray]]
         if classifier == "network":
             shape = Shape(pooling, hidden, attention, epochs, learning_rate, blocks * finetune)
@@ -114,13 +114,3 @@ def train_classifier(
         output.write_store(header, training.classes_only)
     log.info(f"{out}: a model of {count(len(training.catalog.classes), 'class')} from {count(len(held_out), 'bag')}")
     return out
-
-
-def decision_arrays(held_out: np.ndarray, labels: np.ndarray, logits: bool, exclusive: bool) -> Arrays:
-    """How scores become labels, chosen on the training bags' held-out scores."""
-    arrays = {"decision/at_most_one": np.array((labels > 0).sum(axis=1).max() == 1, np.int8)}
-    if not exclusive:
-        scored = ~np.isnan(held_out[:, 0])
-        thresholds = best_thresholds(held_out[scored], labels[scored])
-        arrays["decision/thresholds"] = probabilities(thresholds[None], exclusive=False)[0] if logits else thresholds
-    return arrays

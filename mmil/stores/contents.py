@@ -7,24 +7,14 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from mmil.compute.digests import digest_of
 from mmil.compute.groups import Arrays, below
-from mmil.data.catalog import Bag, Catalog, Skipped, digest_of
+from mmil.data.catalog import Bag, Catalog, Skipped
+from mmil.stores.history import History
 
 Recipe = dict[str, dict[str, Any]]  # the settings of each stage so far, by its name
 
 PROVISIONAL = "bags/provisional"  # 1 where a passing fault kept a bag's rows from being all that they could be
-
-
-@dataclass
-class History:
-    """The bags that the fitted stages so far have seen, and the split that the last of them used."""
-
-    digests: set[str] = field(default_factory=set)
-    groups: set[str] = field(default_factory=set)
-    split: dict[tuple[str, str], str] = field(default_factory=dict)  # "train" or "test", by name and digest
-
-    def saw(self, bag: Bag) -> bool:
-        return bag.group in self.groups or not self.digests.isdisjoint(bag.digests())
 
 
 @dataclass

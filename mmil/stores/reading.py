@@ -12,7 +12,7 @@ import numpy as np
 
 from mmil.data.catalog import Bag, Catalog
 from mmil.errors import InputError
-from mmil.stores import layout
+from mmil.stores import catalogs, layout
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
 
 _BLOCK_BYTES, _BLOCKS, _FEWEST_TOGETHER = 2**17, 512, 16
@@ -99,7 +99,7 @@ class Store:
     @cached_property
     def catalog(self) -> Catalog:
         with self._intact():
-            return layout.read_catalog(self._file)
+            return catalogs.read_catalog(self._file)
 
     @cached_property
     def offsets(self) -> dict[str, np.ndarray]:

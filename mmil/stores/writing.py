@@ -13,7 +13,7 @@ import numpy as np
 
 from mmil.compute.signals import uninterrupted
 from mmil.data.catalog import Catalog
-from mmil.stores import layout
+from mmil.stores import catalogs, layout
 from mmil.stores.contents import Arrays, Header, stacked
 
 _BUFFER_BYTES = 12_000_000
@@ -121,7 +121,7 @@ class Writer:
         }
         with self._writing():
             self._flush(last=True)
-            for name, values in (offsets | layout.catalog_arrays(catalog) | layout.header_arrays(header)).items():
+            for name, values in (offsets | catalogs.catalog_arrays(catalog) | layout.header_arrays(header)).items():
                 self._file[name] = layout.storable(values)
             self._file.attrs.update(layout.attributes(header, catalog))
             self._file.close()

@@ -11,9 +11,9 @@ import numpy as np
 
 from mmil.compute.halves import products, widen
 from mmil.compute.threads import in_order
-from mmil.data.catalog import is_exclusive
 from mmil.messages import progress
-from mmil.scoring.decisions import cross_validated_merit
+from mmil.metrics.labels import is_exclusive
+from mmil.metrics.merit import cross_validated_merit
 from mmil.svm import crammer_singer, span
 
 COSTS = (0.5, 1.5, 5.0, 15.0)

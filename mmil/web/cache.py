@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mmil.data.catalog import digest_of
+from mmil.compute.digests import digest_of
+from mmil.compute.notes import read_note, write_note
 from mmil.errors import InputError
-from mmil.stores.notes import read_note, write_note
 
 
 class Cache:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 from PIL import Image
 
 from mmil.compute.threads import available_cores, awaited
-from mmil.data.pictures import Picture
 from mmil.errors import InputError
+from mmil.geometry.boxes import working_size
+from mmil.images.pictures import Picture
 from mmil.keywords.pages import Page, charset_of
-from mmil.regions.boxes import working_size
 from mmil.web.cache import Cache
 from mmil.web.calls import Calls
 from mmil.web.exchange import FetchError, PassingError

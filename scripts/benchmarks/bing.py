@@ -16,7 +16,7 @@ from measuring import mmil_afresh
 
 import mmil
 from mmil.data.voc import read_voc
-from mmil.scoring.localisation import first_matches, recall_figures
+from mmil.evaluation.localisation import first_matches, recall_figures
 
 OPENCV = """
 import cv2, json, sys, time

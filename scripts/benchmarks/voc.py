@@ -13,8 +13,8 @@ import numpy as np
 from measuring import mmil_afresh
 
 import mmil
-from mmil.scoring.classification import interval
-from mmil.scoring.ranking import average_precision
+from mmil.evaluation.classification import interval
+from mmil.metrics.ranking import average_precision
 from mmil.stores.reading import Store
 
 features, keywords, synonyms = map(Path, sys.argv[1:])

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from PIL.Image import Image, Resampling, fromarray
 
-from mmil.data.pictures import Picture
 from mmil.errors import InputError
 from mmil.features import thumbnails
 from mmil.features.backbones.settings import BATCH, locate_again
-from mmil.features.tokens import token_boxes
-from mmil.regions.boxes import rescale, working_size
+from mmil.geometry.boxes import rescale, working_size
+from mmil.geometry.tokens import token_boxes
+from mmil.images.pictures import Picture
 
 if TYPE_CHECKING:
     import torch

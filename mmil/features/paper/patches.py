@@ -10,7 +10,7 @@ from mmil.compute.jit import compiled
 from mmil.features.paper import gist, hog, lab, lbp, sift
 from mmil.features.paper.layer import PATCH, Layer
 from mmil.features.settings import DESCRIPTORS
-from mmil.regions.grid import Windows
+from mmil.geometry.grid import Windows
 
 cv2.setNumThreads(0)  # images run in parallel instead
 

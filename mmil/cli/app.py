@@ -1,0 +1,105 @@
+"""Each stage as a typer command, and the exit codes."""
+
+import gc
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn, get_args
+
+import typer
+
+from mmil import __version__
+from mmil.cli import printing
+from mmil.errors import InputError
+from mmil.messages import to_standard_error
+from mmil.options import flag
+from mmil.stages.listing import STAGES
+
+_JSON = inspect.Parameter(
+    "json",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, typer.Option("--json", help="Print JSON.")],
+)
+
+
+def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, help = get_args(parameter.annotation)
+    name = flag(parameter.name)
+    if parameter.name == "out":
+        setting = typer.Option("--out", "-o", help=help.text, metavar=help.metavar)
+    elif parameter.kind is parameter.KEYWORD_ONLY:
+        name = f"{name}/--no-{name[2:]}" if parameter.default is True else name
+        setting = typer.Option(name, help=help.text, metavar=help.metavar)
+    else:
+        setting = typer.Argument(help=help.text, metavar=help.metavar)
+    return parameter.replace(annotation=Annotated[kind, setting])
+
+
+def _command(stage: Callable[..., Any]) -> Callable[..., None]:
+    def command(**arguments: Any) -> None:
+        as_json = arguments.pop("json", False)
+        result = stage(**arguments)
+        printing.show(stage.__name__, result, as_json)
+
+    parameters = [_for_typer(parameter) for parameter in inspect.signature(stage).parameters.values()]
+    parameters += [_JSON] if stage.__name__ in printing.AS_TEXT else []
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = stage.__doc__
+    return command
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mmil {__version__}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+    @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+    def mmil(
+        version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    ) -> None:
+        """Classifiers, and where their evidence lies, from weakly labelled images.
+
+        Example: mmil run photos -o results
+        """
+
+    for stage in STAGES:
+        summary = inspect.cleandoc(stage.__doc__ or "").splitlines()[0]
+        app.command(flag(stage.__name__)[2:], short_help=summary)(_command(stage))
+    return app
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"mmil: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)
+
+
+def run_command_line() -> NoReturn:
+    sys.stdout.reconfigure(encoding="utf-8", write_through=False)  # type: ignore[union-attr]
+    to_standard_error()
+    try:
+        status = build_app()(sys.argv[1:] or ["--help"], prog_name="mmil", standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        _fail(str(error), 2)
+    except typer.TyperException as error:
+        _fail(f"{' '.join(error.format_message().split())} See --help.", 2)
+    except BrokenPipeError:  # as after `mmil dump | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2 if error.filename else 1)
+    except MemoryError:
+        _fail("out of memory; lower --memory or --jobs", 1)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
+            raise
+        _fail("the GPU is out of memory; lower --size or --memory, or use --device cpu", 1)
+    gc.freeze()  # collecting the libraries' objects on the way out would take a fifth of a second
+    sys.exit(status)

@@ -1,0 +1,73 @@
+"""The figures of `evaluate` and `cross-validate` as text."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from mmil.cli.columns import aligned
+from mmil.evaluation.names import CLASS_FIGURES, FIGURES, percent
+from mmil.messages import count
+
+_WIDEST_CONFUSION = 30
+
+
+def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
+    if "jobs" in result:
+        yield from result["jobs"]
+        return
+    if "paid_calls" in result:
+        yield json.dumps(result)
+        return
+    if "nouns" in result:
+        rows = [(noun, of["bags"], percent(of["ap"]), percent(of["auroc"])) for noun, of in result["nouns"].items()]
+        yield from aligned([("noun", "bags", "held-out AP", "AUROC"), *rows])
+        return
+    notes = [f"{count(result['bags'], 'bag')} scored"]
+    if result["include_seen"]:
+        notes.append(f"INCLUDING {result['seen']} seen in training, so this is no fair test")
+    elif result["seen"]:
+        notes.append(f"{result['seen']} left out as seen in training (itself, a copy or its group)")
+    if result["skipped"]:
+        notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
+    yield from ("; ".join(notes), "")
+    if recall := result.get("recall_by_boxes"):
+        lines = [(n, *(percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]
+        lines.append(("95% interval", *(" to ".join(map(percent, ends)) for ends in result["intervals"].values())))
+        yield from aligned([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *lines], 0)
+        return
+    intervals = {name: " to ".join(map(percent, ends)) for name, ends in result["intervals"].items()}
+    means = [
+        (title, percent(result[name]), intervals.get(name, "")) for name, title in FIGURES.items() if name in result
+    ]
+    yield from aligned([("", "%", "95% interval"), *means])
+    classes = result["classes"]
+    columns = [name for name in CLASS_FIGURES if any(name in figures for figures in classes.values())]
+    each = [(name, of["bags"], *(percent(of.get(column)) for column in columns)) for name, of in classes.items()]
+    yield from ("", *aligned([("class", "bags", *(CLASS_FIGURES[name] for name in columns)), *each]))
+    if "confusion" in result:
+        yield from ("", *_confusion(**result["confusion"]))
+
+
+def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
+    def spread(each: dict[str, Any], name: str) -> tuple[str, str, str]:
+        ends = " to ".join(map(percent, each["intervals"].get(name, ())))
+        return percent(each[name]), percent(each["deviations"].get(name)), ends
+
+    first = result.get("sweep", [result])[0]
+    skipped = f"; {count(first['skipped'], 'image')} skipped as unreadable" if first["skipped"] else ""
+    yield from (f"{count(first['fits'], 'fit')}; {count(first['bags'], 'bag')} scored in each repeat{skipped}", "")
+    if "sweep" in result:
+        name = "mean_class_accuracy" if "mean_class_accuracy" in first else "map"
+        rows = [(each["method"], each["words"], *spread(each, name)) for each in result["sweep"]]
+        yield from aligned([("method", "words", FIGURES[name], "deviation", "95% interval"), *rows])
+    else:
+        figures = [(title, *spread(result, name)) for name, title in FIGURES.items() if name in result]
+        yield from aligned([("", "%", "deviation", "95% interval"), *figures])
+
+
+def _confusion(classes: list[str], counts: list[list[int]]) -> Iterator[str]:
+    if len(classes) <= _WIDEST_CONFUSION:
+        rows = [(f"{i + 1:2} {name}", *(n or "." for n in counts[i])) for i, name in enumerate(classes)]
+        return aligned([("confusion: true \\ predicted", *range(1, len(classes) + 1)), *rows])
+    mistakes = [(classes[i], classes[j], n) for i, row in enumerate(counts) for j, n in enumerate(row) if i != j and n]
+    return aligned([("most confused: true", "predicted", "bags"), *sorted(mistakes, key=lambda row: -row[2])[:15]], 2)

@@ -1,0 +1,1 @@
+"""Run a function over bags: caching, sharding, resuming, skipping and progress."""

@@ -1,0 +1,65 @@
+"""One shard of a source's bags, and the record by which `merge` knows a shard of a table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mmil.compute.digests import digest_of
+from mmil.data.catalog import Bag, Catalog
+from mmil.data.shards import parse_shard, shard_of
+from mmil.errors import InputError
+from mmil.stores.contents import Header, Item, Recipe, Source
+from mmil.stores.outputs import claim
+
+_SAMPLE = 8
+
+
+def sharded(source: Source, option: str | None) -> Source:
+    """The bags of `--shard`. What is made from a shard is that shard too, with or without the option."""
+    asked, own = parse_shard(option), source.catalog.shard
+    if asked is None or (own and asked[:2] == own[:2]):
+        return source
+    source.catalog.require_whole(source.path)
+    bags = source.catalog.bags
+    sample = [source.identify(index).digest for index in range(0, len(bags), 1 + len(bags) // _SAMPLE)]
+    shard = asked._replace(listing=source.catalog.fingerprint(), sample=digest_of(" ".join(sample).encode()))
+    indices = [index for index, bag in enumerate(bags) if shard_of(bag.name, shard.of) == shard.number]
+    skipped = [entry for entry in source.catalog.skipped if shard_of(entry.bag, shard.of) == shard.number]
+    placed = [bags[index]._replace(place=index) for index in indices]
+    return Sharded(source, indices, replace(source.catalog.take(indices), bags=placed, skipped=skipped, shard=shard))
+
+
+class Sharded:
+    def __init__(self, whole: Source, indices: list[int], catalog: Catalog) -> None:
+        self.path, self.header, self.waiting = whole.path, whole.header, whole.waiting
+        self.whole, self.indices, self.catalog = whole, indices, catalog
+
+    def identify(self, index: int) -> Bag:
+        return self.whole.identify(self.indices[index])._replace(place=self.indices[index])
+
+    def read(self, index: int) -> Item:
+        item = self.whole.read(self.indices[index])
+        return item._replace(bag=item.bag._replace(place=self.indices[index]))
+
+
+def record_of(table: Path) -> Path:
+    """CSV has no room for what `merge` must know, so that lies in a hidden store beside it."""
+    return table.with_name(f".{table.name}.shard")
+
+
+def write_record(table: Path, recipe: Recipe, catalog: Catalog, start: bytes, lengths: Sequence[int]) -> None:
+    """`lengths` are the bytes of the header line and of each bag's lines."""
+    learnt = {
+        "table/offsets": np.cumsum(lengths),
+        "table/digest": np.array(digest_of(table.read_bytes()), object),
+    }
+    with claim(record_of(table), "table", []) as output:
+        output.write_store(Header("table", recipe | {"table": {"start": start.decode()}}, learnt), catalog)
+
+
+def recorded_text(table: Path, record: Header) -> bytes:
+    if digest_of(text := table.read_bytes()) != record.learnt["table/digest"].item():
+        raise InputError(f"{table}: has changed since `mmil predict --shard` wrote it; run that shard again")
+    return text

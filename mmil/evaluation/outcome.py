@@ -1,0 +1,44 @@
+"""What a model made of some test bags, beside the truth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from mmil.data.catalog import Bag
+from mmil.evaluation.classification import classification_figures
+from mmil.evaluation.localisation import box_figures
+
+
+@dataclass
+class Outcome:
+    """`columns` has scores, decided and labels, each (B, C), and perhaps boxes (B, C, 4) and their image (B, C)."""
+
+    bags: list[Bag]
+    classes: list[str]
+    negative_label: str
+    columns: dict[str, np.ndarray]
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        """Outcomes with the same classes, as one."""
+        shared = set.intersection(*({*part.columns} for part in parts))
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in shared}
+        return cls([bag for part in parts for bag in part.bags], parts[0].classes, parts[0].negative_label, columns)
+
+    def figures(self) -> dict[str, Any]:
+        scores, decided, labels = (self.columns[name] for name in ("scores", "decided", "labels"))
+        figures = classification_figures(scores, decided, labels, self.classes, self.negative_label)
+        if "image" in self.columns:
+            figures = merged(
+                figures, box_figures(self.bags, self.columns["boxes"], self.columns["image"], self.classes)
+            )
+        return figures
+
+
+def merged(figures: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    return figures | {
+        name: merged(figures[name], value) if isinstance(figures.get(name), dict) else value
+        for name, value in more.items()
+    }

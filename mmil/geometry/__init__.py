@@ -1,0 +1,1 @@
+"""Boxes, grids of patches and grids of tokens."""

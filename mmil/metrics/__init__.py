@@ -1,0 +1,1 @@
+"""Metrics and confidence intervals, on arrays."""

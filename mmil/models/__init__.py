@@ -1,0 +1,1 @@
+"""One class for each kind of model, which fits, predicts, saves, loads and describes itself."""

@@ -1,0 +1,1 @@
+"""From a classifier's evidence to whole objects."""

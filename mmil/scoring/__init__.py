@@ -1,1 +1,0 @@
-"""From scores to decisions and to figures of merit."""

@@ -1,0 +1,1 @@
+"""Plans of stages, run here or on Slurm."""
