@@ -7,7 +7,6 @@ piece of work runs its libraries on one thread, which also makes results indepen
 import ctypes
 import math
 import os
-import sys
 import threading
 import time
 from collections import deque
@@ -16,6 +15,9 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
+
+from mmil.compute.libraries import limit_worker_thread
+from mmil.compute.libraries import single_threaded_libraries as single_threaded_libraries
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,18 +40,11 @@ def available_cores() -> int:
     return max(1, min(limits))
 
 
-@contextmanager
-def single_threaded_libraries() -> Iterator[Callable[[], object]]:
-    """Hold BLAS and OpenMP to one thread. OpenMP's limit is a thread's own: new ones must call what is yielded."""
-    from threadpoolctl import ThreadpoolController
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each image's temporaries back to the kernel, which costs a fifth of the time.
 
-    libraries = ThreadpoolController()
-    with libraries.limit(limits=1):
-        yield lambda: libraries.limit(limits=1, user_api="openmp")
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each image's temporaries back to the kernel, and faulting them in again costs a fifth of the time."""
+    This cannot be undone, so it is for mmil's own processes, never for a host's.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(-3, 16 * 2**20)  # M_MMAP_THRESHOLD
         mallopt(-1, 64 * 2**20)  # M_TRIM_THRESHOLD
@@ -57,10 +52,9 @@ def _keep_freed_memory() -> None:
 
 @contextmanager
 def workers(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
-    _keep_freed_memory()
-    sys.setswitchinterval(2e-4)  # by default a thread back from a short kernel waits 5 ms for the GIL
-    with single_threaded_libraries() as limit_this_thread:
-        pool = ThreadPoolExecutor(jobs or available_cores(), initializer=limit_this_thread)
+    """A pool of `jobs` threads, on each of which the numerical libraries start no more."""
+    with single_threaded_libraries():
+        pool = ThreadPoolExecutor(jobs or available_cores(), initializer=limit_worker_thread)
         try:
             yield pool
         finally:

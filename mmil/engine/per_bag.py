@@ -8,7 +8,7 @@ from collections.abc import Generator, Hashable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -42,9 +42,17 @@ def each_bag(source: Source, indices: Iterable[int], jobs: int | None, what: str
 
 
 def write_store(
-    source: Source, out: Path, inputs: Iterable[Path | None], jobs: int | None, named: bool = False
+    source: Source,
+    out: Path,
+    inputs: Iterable[Path | None],
+    jobs: int | None,
+    named: bool = False,
+    labelled: bool = False,
 ) -> Path:
-    with claim(out, source.header.kind, [source.path, *inputs]) as output, Pass(source, output, jobs, named) as done:
+    with (
+        claim(out, source.header.kind, [source.path, *inputs]) as output,
+        Pass(source, output, jobs, named, labelled) as done,
+    ):
         for _ in done.bags():
             pass
         changed = done.assemble()
@@ -83,10 +91,11 @@ def require_some(path: Path, catalog: Catalog) -> None:
 class Pass:
     """One pass over a source's bags. If it is cut short, its work so far is kept beside the output.
 
-    With `named`, rows depend on a bag's names and captions as well as on its images.
+    With `named`, rows depend on a bag's names and captions as well as on its images; with `labelled`, on its labels.
     """
 
-    def __init__(self, source: Source, output: Output, jobs: int | None, named: bool) -> None:
+    def __init__(self, source: Source, output: Output, jobs: int | None, named: bool, labelled: bool = False) -> None:
+        self._labelled = labelled
         self._source, self._output, self._jobs, self._named = source, output, jobs, named
         self._parts, self._places = Parts(source, output), list[Place]()
         self._held: dict[Hashable, _Held] = {}
@@ -111,18 +120,26 @@ class Pass:
     def computed(self) -> int:
         return self._parts.computed
 
-    def _key(self, bag: Bag) -> Hashable:
-        return (bag.digest, bag.name) if self._named else bag.digest
+    def _key(self, bag: Bag, catalog: Catalog, index: int) -> Hashable:
+        key = (bag.digest, bag.name) if self._named else bag.digest
+        return (
+            (key, *compress(catalog.classes, catalog.labels[index]), catalog.labels[index].tobytes())
+            if self._labelled
+            else key
+        )
 
     def _hold(self, store: Store) -> None:
         causes, provisional = {entry.digest: entry.cause for entry in store.catalog.skipped}, store.provisional()
         for i, bag in enumerate(store.catalog.bags):
             if i not in provisional:
-                self._held[self._key(bag)] = _Held(Place(store.path, i), bag, causes)
+                self._held[self._key(bag, store.catalog, i)] = _Held(Place(store.path, i), bag, causes)
         self._old = store.catalog if store.path == self._output.path else None
 
     def reusable(self, index: int) -> tuple[Item, Place] | None:
-        if self._held and (found := self._held.get(self._key(bag := self._source.identify(index)))):
+        if not self._held:
+            return None
+        bag = self._source.identify(index)
+        if found := self._held.get(self._key(bag, self._source.catalog, index)):
             item = _reuse(bag, found)
             if not self._named or item.bag.images == found.bag.images:
                 return item, found.place

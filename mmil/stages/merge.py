@@ -17,6 +17,7 @@ from mmil.errors import InputError, some
 from mmil.messages import count, log
 from mmil.options import Help, Out, stage
 from mmil.stores.compatibility import identity, require_made_alike
+from mmil.stores.kinds import KINDS
 from mmil.stores.outputs import claim, claim_text
 from mmil.stores.reading import Store, is_hdf5
 
@@ -36,12 +37,12 @@ def merge(
     with ExitStack() as stack:
         opened = _complete([(path, stack.enter_context(_open(path))) for path in shards])
         stores = list(opened.values())
-        if stores[0].kind == "codebook":
+        if (split_by := KINDS[stores[0].kind].split_by) == "classes":
             _merge_classes(stores, out)
             return out
         catalog, order = _whole_catalog(stores)
         require_some(shards[0], catalog)
-        if stores[0].kind == "table":
+        if split_by == "lines":
             _merge_tables(opened, order, out)
         else:
             with claim(out, stores[0].kind, shards) as output:

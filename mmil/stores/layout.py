@@ -15,7 +15,12 @@ from mmil.stores.history import History
 FORMAT, FORMAT_VERSION = "mmil", 1
 
 # Tables with any number of rows for each bag, and the dataset that says which rows are whose.
-OFFSETS = {"instances": "bags/offsets", "images": "bags/image_offsets", "regions": "bags/region_offsets"}
+OFFSETS = {
+    "instances": "bags/offsets",
+    "images": "bags/image_offsets",
+    "regions": "bags/region_offsets",
+    "objects": "bags/object_offsets",
+}
 _CATALOG_COLUMNS = {
     *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split", "bags/place"),
     *("images/path", "images/digest", "images/size", "images/appearance"),

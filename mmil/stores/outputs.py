@@ -117,7 +117,7 @@ def part_of(writer: Writer) -> Path:
 @contextmanager
 def claim(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> Iterator[Output]:
     """Claim `path` for a store of `kind`, or, if that is bytes, for a file that starts with them."""
-    _refuse_overwriting(path, kind, inputs)
+    refuse_overwriting(path, kind, inputs)
     output = Output(path)
     try:
         with _locked(output):
@@ -167,7 +167,7 @@ def _lock(file: IO[str], path: Path) -> bool:
     return True
 
 
-def _refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> None:
+def refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> None:
     if blocker := next((parent for parent in path.parents if parent.is_file()), None):
         raise InputError(f"{path}: {blocker} is a file, not a folder; choose another output")
     if not path.exists():

@@ -14,21 +14,10 @@ from mmil.data.catalog import Bag, Catalog
 from mmil.errors import InputError
 from mmil.stores import catalogs, layout
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
+from mmil.stores.kinds import KINDS
 
 _BLOCK_BYTES, _BLOCKS, _FEWEST_TOGETHER = 2**17, 512, 16
 _TEXT_BYTES = 500  # what reading a string costs
-
-MADE_BY = {
-    "regions": "propose",
-    "features": "extract",
-    "codebook": "learn-codebook",
-    "encodings": "encode",
-    "model": "train-classifier",
-    "keywords": "crawl-keywords",
-    "corpus": "crawl-keywords --index",
-    "sweep": "cross-validate",
-    "pairs": "pair-regions",
-}
 
 
 def is_hdf5(path: Path) -> bool:
@@ -40,7 +29,7 @@ class Store:
 
     waiting = 0
 
-    def __init__(self, path: Path, *kinds: str) -> None:
+    def __init__(self, path: Path, *kinds: str, shard_ok: bool = True) -> None:
         self.path = path
         self._layouts: dict[str, tuple[list[int], int]] = {}
         self._blocks: dict[tuple[str, int], np.ndarray] = {}
@@ -55,12 +44,12 @@ class Store:
             cause = "the store is cut short or damaged; make it again" if h5py.is_hdf5(path) else "not an mmil store"
             raise InputError(f"{path}: {cause}") from error
         try:
-            self._check(kinds)
+            self._check(kinds, shard_ok)
         except InputError:
             self.close()
             raise
 
-    def _check(self, kinds: tuple[str, ...]) -> None:
+    def _check(self, kinds: tuple[str, ...], shard_ok: bool) -> None:
         attributes = self._file.attrs
         if str(attributes.get("format")) != layout.FORMAT:
             raise InputError(f"{self.path}: an HDF5 file, but not an mmil store")
@@ -72,8 +61,10 @@ class Store:
             self.attributes = dict(attributes)
             self._datasets = layout.datasets(self._file)
         if kinds and self.kind not in kinds:
-            wanted = " or ".join(f"{kind} (from `mmil {MADE_BY[kind]}`)" for kind in kinds)
+            wanted = " or ".join(f"{kind} (from `mmil {KINDS[kind].made_by}`)" for kind in kinds)
             raise InputError(f"{self.path}: holds {self.kind}, but this needs {wanted}")
+        if not shard_ok and (shard := catalogs.read_shard(self.attributes)) and shard.of > 1:
+            raise InputError(f"{self.path}: is only shard {shard}; run `mmil merge` first")
 
     @contextmanager
     def _intact(self) -> Iterator[None]:
