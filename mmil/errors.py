@@ -1,6 +1,7 @@
 """Errors that users can act on."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 
 class InputError(Exception):
@@ -9,6 +10,12 @@ class InputError(Exception):
 
 class UnreadableError(Exception):
     """One image cannot be used. The run skips it and records the message as the cause."""
+
+
+def require_extra(module: str, extra: str, asker: str) -> None:
+    """Refuse what `asker` names, such as an option, unless the optional `module` is installed."""
+    if find_spec(module) is None:
+        raise InputError(f"{asker} needs a package that is not installed; run: pip install 'mmil[{extra}]'")
 
 
 def some(names: Sequence[object], limit: int = 3) -> str:

@@ -3,19 +3,29 @@
 import functools
 import inspect
 import math
+import os
+import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
+from mmil.commands import public
 from mmil.errors import InputError
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Command = Callable[..., Any] | str  # a stage, or its name
+
+_SMALLEST, _LARGEST = 1e-12, 1e12  # so that a number and its square are finite and not 0 in float32
+_LARGEST_INTEGER = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Help:
+    """An option's line in `--help`, and the limits of its value."""
+
     text: str
     least: float = -math.inf
     most: float = math.inf
@@ -24,16 +34,20 @@ class Help:
     metavar: str | None = None
     default: Any = None  # of an option in a group, which has no signature to state it
 
-    def check(self, name: str, value: float) -> None:
+    def check(self, name: str, value: float, whole: bool) -> None:
+        largest = self.most if self.most < math.inf else _LARGEST_INTEGER if whole else _LARGEST
         for fits, rule in (
-            (math.isfinite(value), "finite"),
-            (value >= self.least, f"at least {self.least:g}"),
-            (value <= self.most, f"at most {self.most:g}"),
-            (value > self.above, f"above {self.above:g}"),
-            (value < self.below, f"below {self.below:g}"),
+            (abs(value) < math.inf, "finite"),
+            (value >= self.least, f"at least {self.least:.10g}"),
+            (value > self.above, f"above {self.above:.10g}"),
+            (value < self.below, f"below {self.below:.10g}"),
+            (value <= largest, f"at most {largest:.10g}"),
+            (value >= -_LARGEST, f"at least {-_LARGEST:g}"),
+            (value == 0 or abs(value) >= _SMALLEST, f"no nearer to 0 than {_SMALLEST:g}"),
+            (not whole or value % 1 == 0, "a whole number"),
         ):
             if not fits:
-                raise InputError(f"{flag(name)} must be {rule}, not {value}")
+                raise InputError(f"{flag(name)} must be {rule}, not {reprlib.repr(value)}")
 
 
 Out = Annotated[Path, Help("The file to write.")]
@@ -47,7 +61,9 @@ InputSize = Annotated[int | None, Help("Backbones: side of the square input. Def
 Tiles = Annotated[
     int, Help("Backbones: cut the image into N x N tiles of --size, for small subjects.", least=1, most=8)
 ]
-Memory = Annotated[float, Help("GiB for training instances; beyond it they are sampled or streamed.", above=0)]
+Memory = Annotated[
+    float, Help("GiB for training instances; beyond it they are sampled or streamed.", above=0, most=1e6)
+]
 Columns = Annotated[
     str | None, Help("Other headers in your tables, as in label=Species,path=Photo.", metavar="ROLE=HEADER,...")
 ]
@@ -58,8 +74,14 @@ TestPerClass = Annotated[int | None, Help("With --per-class: test on only this m
 MEMORY = 2.0
 
 
+def command_name(name: str) -> str:
+    """A Python name as the command line spells it: `learn_codebook` is learn-codebook."""
+    return name.strip("_").replace("_", "-")
+
+
 def flag(name: str) -> str:
-    return "--" + name.strip("_").replace("_", "-")
+    """The command line's option for a keyword argument: `lambda_` is --lambda."""
+    return "--" + command_name(name)
 
 
 def stage(function: Callable[P, R]) -> Callable[P, R]:
@@ -73,7 +95,7 @@ def stage(function: Callable[P, R]) -> Callable[P, R]:
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         bound = signature.bind(*args, **kwargs)
         for name, value in bound.arguments.items():
-            bound.arguments[name] = _checked(name, value, *get_args(signature.parameters[name].annotation))
+            bound.arguments[name] = _checked(signature.parameters[name], value)
         return function(*bound.args, **bound.kwargs)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]
@@ -93,29 +115,51 @@ def _with_groups_spelt_out(signature: inspect.Signature) -> inspect.Signature:
     return signature.replace(parameters=parameters)
 
 
-def _checked(name: str, value: Any, kind: Any, help: Help) -> Any:
-    if value is None:
-        return None
-    if type(None) in get_args(kind):
-        kind = get_args(kind)[0]
-    if kind == list[Path]:
-        return [Path(path) for path in ([value] if isinstance(value, str | Path) else value)]
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        raise InputError(f"{flag(name)} must be one of {', '.join(get_args(kind))}, not {value}")
-    if kind in (int, float):
-        help.check(name, value)
+def _checked(parameter: inspect.Parameter, value: Any) -> Any:
+    """`value` as the type that the parameter is annotated with. None stands for the default."""
+    if value is None and parameter.default is not parameter.empty:
+        return parameter.default
+    kind, help = get_args(parameter.annotation)
+    kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
+    shown = flag(parameter.name) if parameter.kind is parameter.KEYWORD_ONLY else parameter.name
+
+    def require(fits: bool, what: str) -> None:
+        if not fits:
+            found = reprlib.repr(value) if isinstance(value, str | Real | None) else f"this {type(value).__name__}"
+            raise InputError(f"{shown} must be {what}, not {found}")
+
+    if kind is Path:
+        require(isinstance(value, str | os.PathLike), "a path")
+        return Path(value)
+    if get_origin(kind) is list:
+        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        require(bool(values) or parameter.default is not parameter.empty, "one or more")
+        one = parameter.replace(annotation=Annotated[get_args(kind)[0], help], default=parameter.empty)
+        return [_checked(one, each) for each in values]
+    if get_origin(kind) is Literal:
+        require(isinstance(value, str) and value in get_args(kind), f"one of {', '.join(get_args(kind))}")
+    elif kind is bool:
+        require(getattr(value, "ndim", 0) == 0 and value in (True, False), "True or False")
+        return bool(value)
+    elif kind in (int, float):
+        require(isinstance(value, Real) and not isinstance(value, bool), "a number")
+        help.check(parameter.name, int(value) if isinstance(value, Integral) else float(value), whole=kind is int)
         return kind(value)
-    return Path(value) if kind is Path else value
+    elif kind is str and isinstance(value, os.PathLike):  # a path must not be taken for a name, such as a service's
+        return os.path.join(".", value) if len(Path(value).parts) == 1 else os.fspath(value)
+    elif kind is str:
+        require(isinstance(value, str | Integral), "text")
+        return str(value)
+    return value
 
 
-def options_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(function).parameters
+def options_of(function: Command) -> dict[str, inspect.Parameter]:
+    """A stage's keyword arguments, which are its command's options."""
+    parameters = inspect.signature(public(function) if isinstance(function, str) else function).parameters
     return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
 
 
-def passes_options_to(
-    *stages: Callable[..., Any], without: Iterable[str] = ()
-) -> Callable[[Callable[..., R]], Callable[..., R]]:
+def passes_options_to(*stages: Command, without: Iterable[str] = ()) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """Spell out a function's `**options` as the options of `stages`."""
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
@@ -131,23 +175,24 @@ def passes_options_to(
     return decorate
 
 
-def options_for(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+def options_for(function: Command, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `options` that `function` takes."""
     return {name: options[name] for name in options_of(function) if name in options}
 
 
-def given(
-    options: Mapping[str, Any], stages: Iterable[Callable[..., Any]], but: Iterable[Callable[..., Any]]
-) -> list[str]:
+def changed_options(options: Mapping[str, Any], stages: Iterable[Command], but: Iterable[Command] = ()) -> list[str]:
     """The options that are away from their defaults, of those that `stages` take and none of `but` does."""
     shared = {name for other in but for name in options_of(other)}
     own = {name: option.default for each in stages for name, option in options_of(each).items() if name not in shared}
     return [name for name, default in own.items() if options.get(name, default) != default]
 
 
+given = changed_options
+
+
 def whole_numbers(name: str, text: str, least: int, most: int) -> list[int]:
     """The value of an option such as `--patch-sizes 48,72`."""
     parts = [part.strip() for part in str(text).split(",")]
-    if not all(part.isdecimal() and least <= int(part) <= most for part in parts):
+    if not all(part.isdecimal() and len(part) < 20 and least <= int(part) <= most for part in parts):
         raise InputError(f"{flag(name)} must be whole numbers from {least} to {most}, joined by commas, not {text}")
     return sorted({int(part) for part in parts})

@@ -1,20 +1,19 @@
 """Each stage as a typer command, and the exit codes."""
 
-import gc
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NoReturn, get_args
 
 import typer
 
 from mmil import __version__
 from mmil.cli import printing
+from mmil.commands import COMMANDS, public
 from mmil.errors import InputError
 from mmil.messages import to_standard_error
-from mmil.options import flag
-from mmil.stages.listing import STAGES
+from mmil.options import command_name, flag
 
 _JSON = inspect.Parameter(
     "json",
@@ -57,7 +56,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def build_app() -> typer.Typer:
+def build_app(names: Iterable[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
     @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -69,9 +68,9 @@ def build_app() -> typer.Typer:
         Example: mmil run photos -o results
         """
 
-    for stage in STAGES:
+    for stage in map(public, names):
         summary = inspect.cleandoc(stage.__doc__ or "").splitlines()[0]
-        app.command(flag(stage.__name__)[2:], short_help=summary)(_command(stage))
+        app.command(command_name(stage.__name__), short_help=summary)(_command(stage))
     return app
 
 
@@ -80,11 +79,14 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
-def run_command_line() -> NoReturn:
+def run_command_line() -> int | None:
+    """Run the command in `sys.argv`, and give its exit status. All its output has been flushed by then."""
     sys.stdout.reconfigure(encoding="utf-8", write_through=False)  # type: ignore[union-attr]
     to_standard_error()
+    arguments = sys.argv[1:] or ["--help"]
     try:
-        status = build_app()(sys.argv[1:] or ["--help"], prog_name="mmil", standalone_mode=False)
+        app = build_app([name for name in COMMANDS if command_name(name) == arguments[0]] or COMMANDS)
+        status: int | None = app(arguments, prog_name="mmil", standalone_mode=False)
         sys.stdout.flush()
     except InputError as error:
         _fail(str(error), 2)
@@ -101,5 +103,4 @@ def run_command_line() -> NoReturn:
         if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
             raise
         _fail("the GPU is out of memory; lower --size or --memory, or use --device cpu", 1)
-    gc.freeze()  # collecting the libraries' objects on the way out would take a fifth of a second
-    sys.exit(status)
+    return status

@@ -1,6 +1,6 @@
-"""A run's calls as a cluster's jobs, and the receipts by which a later run knows which are done.
+"""A run's steps as a cluster's jobs, and the receipts by which a later run knows which are done.
 
-A receipt holds a key, which changes with the call, all calls before it and the user's files, and the size and time
+A receipt holds a key, which changes with the step, all steps before it and the user's files, and the size and time
 of the output. So finding what is missing reads no image and no store.
 """
 
@@ -21,9 +21,8 @@ from mmil.data.catalog import Catalog
 from mmil.data.folders import walk
 from mmil.data.shards import shard_of
 from mmil.options import options_of
-from mmil.stages.merge import merge
 from mmil.stores.reading import Store
-from mmil.workflow.calls import Call
+from mmil.workflow.steps import Step
 
 _BAGS_A_SHARD, _MOST_BY_DEFAULT = 2000, 100
 _NO_EFFECT = ("jobs", "device", "precision", "cache", "max_calls", "host_rate")
@@ -31,7 +30,7 @@ _USERS_FILES = ("split", "boxes", "vocabulary", "word_vectors", "source")
 
 
 class Task(NamedTuple):
-    call: Call
+    step: Step
     key: str
     receipt: Path
 
@@ -40,21 +39,21 @@ class Task(NamedTuple):
         return self.receipt.stem
 
     def _stamps(self) -> list[object]:
-        return [_stamp(path) for path in (self.call.out, self.call.options.get("save_model")) if path]
+        return [_stamp(path) for path in (self.step.out, self.step.options.get("save_model")) if path]
 
-    def note(self, **facts: object) -> None:
+    def record(self, **facts: object) -> None:
         write_note(self.receipt, {"of": [self.key, self._stamps()], **facts})
 
-    def noted(self) -> dict[str, Any]:
+    def recorded(self) -> dict[str, Any]:
         """What the last job said of this very task: its `result` or its `error`."""
         facts = read_note(self.receipt) or {}
         return facts if facts.get("of") == [self.key, self._stamps()] else {}
 
     def is_done(self) -> bool:
-        return "result" in self.noted()
+        return "result" in self.recorded()
 
 
-class Step(NamedTuple):
+class Phase(NamedTuple):
     """An array of shards, perhaps empty, and the task that needs them."""
 
     shards: list[Task]
@@ -88,51 +87,55 @@ def shard_count(asked: int | None, catalog: Catalog, folder: Path) -> int:
     )
 
 
-def steps_of(calls: list[Call], data: Path, catalog: Catalog, folder: Path, shards: int) -> list[Step]:
+def phases_of(steps: list[Step], data: Path, catalog: Catalog, folder: Path, shards: int) -> list[Phase]:
     listing = _key(__version__, catalog.fingerprint(), catalog.bags, catalog.skipped, data.is_file() and _stamp(data))
     files: dict[int, list[Any]] = defaultdict(list)
     for bag in catalog.bags:
         files[shard_of(bag.name, shards)] += [
             (image.path, _stamp(Path(catalog.root, image.path))) for image in bag.images
         ]
-    key, steps, made = _key(listing, sorted(each for some in files.values() for each in some)), list[Step](), set[Any]()
-    for call in calls:
-        own = _own_facts(call, made)
-        key, name = _key(key, own), call.out.stem if call.out else call.stage.__name__
-        count, tasks = _divisions(call, catalog, shards), []
+    key, phases, made = (
+        _key(listing, sorted(each for some in files.values() for each in some)),
+        list[Phase](),
+        set[Any](),
+    )
+    for step in steps:
+        own = _own_facts(step, made)
+        key, name = _key(key, own), step.out.stem if step.out else step.name
+        count, tasks = _divisions(step, catalog, shards), []
         for number in range(count if count > 1 else 0):
             part = f"{name}.{number}-of-{count}"
-            shard = call._replace(
-                out=folder / "shards" / f"{part}.h5", options=call.options | {"shard": f"{number}/{count}"}
+            shard = step._replace(
+                out=folder / "shards" / f"{part}.h5", options=step.options | {"shard": f"{number}/{count}"}
             )
-            its_key = key if steps else _key(listing, files[number], own)  # the first depends on its own images alone
+            its_key = key if phases else _key(listing, files[number], own)  # the first depends on its own images alone
             tasks.append(Task(shard, its_key, folder / "slurm" / f"{part}.json"))
-        whole = Call(merge, ([task.call.out for task in tasks],), call.out, {}) if tasks else call
-        steps.append(Step(tasks, Task(whole, key, folder / "slurm" / f"{name}.json")))
-        made.add(call.out)
-    return steps
+        whole = Step("merge", ([task.step.out for task in tasks],), step.out, {}) if tasks else step
+        phases.append(Phase(tasks, Task(whole, key, folder / "slurm" / f"{name}.json")))
+        made.add(step.out)
+    return phases
 
 
-def _own_facts(call: Call, made: set[Any]) -> object:
-    defaults = {name: option.default for name, option in options_of(call.stage).items()}
-    options = {name: value for name, value in (defaults | call.options).items() if name not in _NO_EFFECT}
+def _own_facts(step: Step, made: set[Any]) -> object:
+    defaults = {name: option.default for name, option in options_of(step.command).items()}
+    options = {name: value for name, value in (defaults | step.options).items() if name not in _NO_EFFECT}
     paths = [Path(options[name]) for name in _USERS_FILES if options.get(name) and options[name] not in made]
     below = [path.joinpath(*parts) for path in paths if os.path.isdir(path) for parts in walk(path)]
-    return call.stage.__name__, call.inputs, options, [_stamp(path) for path in (*paths, *below)]
+    return step.name, step.inputs, options, [_stamp(path) for path in (*paths, *below)]
 
 
-def _divisions(call: Call, catalog: Catalog, shards: int) -> int:
-    """Keywords stay one job, so that a corpus is indexed once and --max-calls and each host's rate hold for the run."""
-    if call.stage.__name__ == "learn_codebook":
-        return min(shards, len(catalog.classes)) if call.options.get("method", "mmdl") == "mmdl" else 1
-    return shards if call.stage.__name__ in ("propose", "extract", "encode") else 1
+def _divisions(step: Step, catalog: Catalog, shards: int) -> int:
+    """Keywords stay one job, so that a corpus is indexed once and --max-steps and each host's rate hold for the run."""
+    if step.name == "learn_codebook":
+        return min(shards, len(catalog.classes)) if step.options.get("method") in (None, "mmdl") else 1
+    return shards if step.name in ("propose", "extract", "encode", "predict") else 1
 
 
-def missing_jobs(steps: Iterable[Step]) -> list[Job]:
+def missing_jobs(phases: Iterable[Phase]) -> list[Job]:
     """What is left to do, in order. Single tasks that follow one another share a job, and so a wait in the queue."""
     jobs, again = list[Job](), False
-    for shards, task in steps:
-        again = again or (task.is_done() and _web_left_gaps(task.call))
+    for shards, task in phases:
+        again = again or (task.is_done() and _web_left_gaps(task.step))
         if again or not task.is_done():
             if left := [shard for shard in shards if not shard.is_done()]:
                 jobs.append(Job(left, array=True))
@@ -142,11 +145,11 @@ def missing_jobs(steps: Iterable[Step]) -> list[Job]:
     return jobs
 
 
-def _web_left_gaps(call: Call) -> bool:
-    if call.stage.__name__ != "crawl_keywords" or not call.out:
+def _web_left_gaps(step: Step) -> bool:
+    if step.name != "crawl_keywords" or not step.out:
         return False
-    with Store(call.out) as keywords:
-        if "service" not in keywords.recipe["crawl-keywords"] or not call.inputs[0].exists():
+    with Store(step.out) as keywords:
+        if "service" not in keywords.recipe["crawl-keywords"] or not step.inputs[0].exists():
             return False
-        with Store(call.inputs[0]) as features:
+        with Store(step.inputs[0]) as features:
             return bool(keywords.provisional()) or len(keywords.catalog.bags) < len(features.catalog.bags)

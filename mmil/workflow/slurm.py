@@ -3,7 +3,6 @@
 import getpass
 import io
 import os
-import re
 import shutil
 import subprocess
 import time
@@ -11,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from mmil.compute.digests import digest_of
 from mmil.compute.signals import ending_by_unwinding
@@ -19,65 +18,39 @@ from mmil.compute.threads import ONE_THREAD
 from mmil.data.catalog import Catalog
 from mmil.errors import InputError, some
 from mmil.messages import count, log, to_standard_error
-from mmil.options import Help, options_of
+from mmil.options import options_of
 from mmil.stores.outputs import claim
-from mmil.workflow.calls import Call
-from mmil.workflow.receipts import Job, Step, Task, missing_jobs, shard_count, steps_of
+from mmil.workflow.receipts import Job, Phase, Task, missing_jobs, phases_of, shard_count
+from mmil.workflow.sbatch import Slurm, variables_for
+from mmil.workflow.steps import Step
 
 _REQUEUES = 10
 _WARNING_SECONDS = 30  # before the time limit, at which a job saves its work and goes back into the queue
 _POLL_SECONDS = 30.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Slurm:
-    """The options of `run --executor slurm`."""
-
-    shards: Annotated[
-        int | None, Help("slurm: tasks of each job array. Default: one for 2,000 bags, 2 to 100.", least=1, most=1000)
-    ] = None
-    partition: Annotated[str | None, Help("slurm: the partition.")] = None
-    time: Annotated[str, Help("slurm: each job's limit, in minutes or as [D-]H:M:S.")] = "60"
-    mem: Annotated[str | None, Help("slurm: each job's memory, such as 16G. --jobs sets its cores.")] = None
-    gpus: Annotated[str | None, Help("slurm: GPUs of each job that runs torch.", metavar="[TYPE:]N")] = None
-    gpu_partition: Annotated[str | None, Help("slurm: the partition of those jobs, if it is another.")] = None
-    account: Annotated[str | None, Help("slurm: the account to charge.")] = None
-    wait: Annotated[bool, Help("slurm: wait for the jobs, and print the figures.")] = False
-
-    def __post_init__(self) -> None:
-        if self.minutes < 2:
-            raise InputError("--time must be at least 2 minutes, as Slurm's warning of the end can come a minute early")
-
-    @property
-    def minutes(self) -> int:
-        if not (match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+)(?(2):(\d+))", str(self.time))):
-            raise InputError(f"--time must be minutes, or like 4:00:00 or 1-12:00:00, not {self.time}")
-        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-        return (days * 24 + hours) * 60 + minutes + -(-seconds // 60)
-
-
 def run_on_slurm(
-    calls: list[Call], data: Path, catalog: Catalog, folder: Path, slurm: Slurm, cores: int | None
+    steps: list[Step], data: Path, catalog: Catalog, folder: Path, slurm: Slurm, cores: int | None
 ) -> dict[str, Any]:
     """The run's figures if it is done; else the ids of its jobs, under "jobs"."""
     if absent := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
         raise InputError(f"--executor slurm: {absent[0]} is not on this machine; run it on the cluster's login node")
-    steps = steps_of(calls, data, catalog, folder, shard_count(slurm.shards, catalog, folder))
+    phases = phases_of(steps, data, catalog, folder, shard_count(slurm.shards, catalog, folder))
     tag = "mmil-" + digest_of(os.fsencode(folder.resolve()))[:8]
     with claim(folder / "slurm" / "submitting", b"", []):  # two logins must not both find the queue empty
         if (queued := _queued(tag)) and not slurm.wait:
             log.info(f"{folder}: its jobs are still in the queue ({some(queued, 8)}), so nothing was submitted")
             return {"jobs": queued}
         _wait_for(tag, queued)
-        jobs = missing_jobs(steps)
-        for task in (task for job in jobs for task in job.tasks if "error" in task.noted()):
-            log.warning(f"{task.name} failed last time: {task.noted()['error']}")
+        jobs = missing_jobs(phases)
+        for task in (task for job in jobs for task in job.tasks if "error" in task.recorded()):
+            log.warning(f"{task.name} failed last time: {task.recorded()['error']}")
         submitted = _submit(jobs, folder / "slurm" / "logs", tag, slurm, cores)
     if submitted and not slurm.wait:
         log.info(f"{folder}: submitted; run this again to see the figures, or to submit whatever has failed")
         return {"jobs": submitted}
     _wait_for(tag, submitted)
-    return _figures(steps, folder)
+    return _figures(phases, folder)
 
 
 def _queued(tag: str, pauses: Sequence[float] = ()) -> list[str]:
@@ -101,16 +74,17 @@ def _submit(jobs: list[Job], logs: Path, tag: str, slurm: Slurm, cores: int | No
     from submitit.core.utils import FailedJobError
 
     ids: list[str] = []
-    cluster = {name: os.environ[name] for name in ("SLURM_CONF", "SLURM_CONF_SERVER") if name in os.environ}
     try:
         for job in jobs:
             name = job.tasks[0].name.partition(".")[0] if job.array else job.tasks[-1].name
             executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
-            executor.update_parameters(job_name=f"{tag}-{name}", **_parameters(job, slurm, cores, ids[-1:]))
+            asked = slurm.directives(any("device" in options_of(task.step.command) for task in job.tasks), cores)
+            executor.update_parameters(job_name=f"{tag}-{name}", **_parameters(asked, slurm, cores, ids[-1:]))
+            variables = variables_for(asked)
             works = [_Work([task]) for task in job.tasks] if job.array else [_Work(job.tasks)]
             # Inside a job, its own variables would pass to the new ones. submitit would also print sbatch's errors.
             with submitit.helpers.clean_env(), redirect_stderr(io.StringIO()):
-                os.environ.update(cluster)
+                os.environ.update(variables)
                 ids.append(executor.submit_array(works)[0].job_id.partition("_")[0])
             what = f"{count(len(works), 'shard')} of {name}" if job.array else ", ".join(t.name for t in job.tasks)
             log.info(f"job {ids[-1]}: {what}")
@@ -123,18 +97,13 @@ def _submit(jobs: list[Job], logs: Path, tag: str, slurm: Slurm, cores: int | No
     return ids
 
 
-def _parameters(job: Job, slurm: Slurm, cores: int | None, after: list[str]) -> dict[str, Any]:
-    gpus = slurm.gpus if any("device" in options_of(task.call.stage) for task in job.tasks) else None
+def _parameters(asked: dict[str, Any], slurm: Slurm, cores: int | None, after: list[str]) -> dict[str, Any]:
+    requeue = {"requeue": True} if slurm.requeue else {}  # some clusters forbid it unless a job asks
     return {
-        "partition": (gpus and slurm.gpu_partition) or slurm.partition,
         "time": slurm.minutes,
-        "mem": slurm.mem,
-        "gres": f"gpu:{gpus}" if gpus and str(gpus) != "0" else None,
-        "account": slurm.account,
-        "cpus_per_task": cores,
         "srun_args": [f"--cpus-per-task={cores}"] if cores else [],  # some versions' srun does not inherit it
         "dependency": f"afterok:{after[0]}" if after else None,
-        "additional_parameters": {"kill-on-invalid-dep": "yes"},
+        "additional_parameters": {"kill-on-invalid-dep": "yes"} | requeue | asked,
         "setup": [f"export {name}={value}" for name, value in (ONE_THREAD | {"HF_HUB_OFFLINE": "1"}).items()],
         "signal_delay_s": _WARNING_SECONDS,
         "stderr_to_stdout": True,
@@ -142,15 +111,15 @@ def _parameters(job: Job, slurm: Slurm, cores: int | None, after: list[str]) -> 
     }
 
 
-def _figures(steps: list[Step], folder: Path) -> dict[str, Any]:
-    for shards, task in steps:
+def _figures(phases: list[Phase], folder: Path) -> dict[str, Any]:
+    for shards, task in phases:
         if not task.is_done():
             first = next(each for each in (*shards, task) if not each.is_done())
-            noted = first.noted()
-            cause = noted.get("error", "its job was killed or cancelled")
+            recorded = first.recorded()
+            cause = recorded.get("error", "its job was killed or cancelled")
             message = f"{first.name}: {cause} (logs in {folder / 'slurm' / 'logs'}); run again to go on from there"
-            raise InputError(message) if noted.get("bad_input") else OSError(message)
-    return next(result for _, task in steps if (result := task.noted()["result"]))
+            raise InputError(message) if recorded.get("bad_input") else OSError(message)
+    return next(result for _, task in phases if (result := task.recorded()["result"]))
 
 
 @dataclass
@@ -164,11 +133,11 @@ class _Work:
         to_standard_error()
         for task in self.tasks:
             try:
-                result = task.call()
+                result = task.step()
             except Exception as error:
-                task.note(error=str(error) or type(error).__name__, bad_input=isinstance(error, InputError))
+                task.record(error=str(error) or type(error).__name__, bad_input=isinstance(error, InputError))
                 raise
-            task.note(result=result if isinstance(result, dict) else None)
+            task.record(result=result if isinstance(result, dict) else None)
 
     def checkpoint(self) -> Any:
         """At its time limit a job goes back into the queue as it is, since every stage resumes."""

@@ -12,7 +12,7 @@ import pytest
 from helpers import arrays, assert_same_arrays, cli, read_csv
 
 import mmil
-from mmil.stages.listing import STAGES
+from mmil.commands import COMMANDS
 
 
 def test_the_chain_of_commands_equals_run(chain):
@@ -60,8 +60,8 @@ def test_light_commands_load_no_heavy_library(chain, arguments):
 
 
 def test_every_stage_is_a_function_with_an_example():
-    for stage in STAGES:
-        assert getattr(mmil, stage.__name__) is stage
+    assert {path.stem for path in Path(mmil.__file__).with_name("stages").glob("*.py")} == {"__init__", *COMMANDS}
+    for stage in (getattr(mmil, name) for name in COMMANDS):
         assert f"Example: mmil {stage.__name__.strip('_').replace('_', '-')}" in stage.__doc__
 
 

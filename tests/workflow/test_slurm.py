@@ -13,7 +13,7 @@ from web_mocks import KEY, coloured
 
 import mmil
 from mmil.data.shards import shard_of
-from mmil.workflow.slurm import Slurm
+from mmil.workflow.sbatch import Slurm
 
 needs_slurm = pytest.mark.skipif("MMIL_TEST_SLURM" not in os.environ, reason="run it through scripts/local-slurm")
 

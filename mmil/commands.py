@@ -1,0 +1,38 @@
+"""The table of public names. Each is imported when it is first asked for, so a command loads only what it needs."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+# In the order of `mmil --help`. Each is the function of that name, in the module of that name in stages/.
+COMMANDS = (
+    "demo",
+    "run",
+    "propose",
+    "extract",
+    "import_",
+    "split",
+    "learn_codebook",
+    "encode",
+    "crawl_keywords",
+    "train_classifier",
+    "evaluate",
+    "cross_validate",
+    "predict",
+    "pair_regions",
+    "report",
+    "info",
+    "dump",
+    "merge",
+    "download",
+)
+PUBLIC_MODULES = {
+    "InputError": "mmil.errors",
+    **{name: f"mmil.stages.{name}" for name in COMMANDS},
+}
+
+
+def public(name: str) -> Callable[..., Any]:
+    """The function or class that users know as `mmil.<name>`."""
+    found: Callable[..., Any] = getattr(import_module(PUBLIC_MODULES[name]), name)
+    return found
