@@ -1,26 +1,28 @@
-"""Image files, decoded as a viewer shows them: upright, 8 bits, sRGB, on white."""
+"""Images, decoded as a viewer shows them: upright, 8 bits, sRGB, on white."""
 
 import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms
 
 from mmil.errors import UnreadableError
+from mmil.images import formats, rasters
+from mmil.images.contrast import eight_bits
+from mmil.images.decoding import Decoding
+from mmil.images.rasters import RasterFile
 
-MAX_PIXELS = 250_000_000
 MAX_BYTES = 1_000_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
 
-pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False, decode_threads=1)
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-warnings.filterwarnings("ignore", module=r"PIL\.")  # damaged metadata, and sizes that are refused below
+ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Resizing = tuple[tuple[int, int], Image.Resampling]
 
+_Box = tuple[float, float, float, float]
+_AUTOMATIC = Decoding()
 _TURN = Image.Transpose
 _UPRIGHT = dict(
     enumerate(
@@ -45,60 +47,123 @@ def read_file(path: Path) -> bytes:
 
 
 class Picture:
-    """An image file's bytes. `size` is the upright width and height; pixels are decoded on request."""
+    """An image, from a file's bytes or from memory. `size` is its upright width and height.
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content
-        with self._opened() as image:
-            # Pillow turns TIFF by itself. Asking a PNG for EXIF that is not in its head would decode it.
-            turned = image.format != "TIFF" and "exif" in image.info
-            self._orientation = image.getexif().get(ExifTags.Base.Orientation) if turned else None
-            self.size = self._either_way(image.size)
+    Pixels are decoded on request. All failures are UnreadableError.
+    """
+
+    def __init__(self, content: bytes | Image.Image | np.ndarray, decoding: Decoding = _AUTOMATIC) -> None:
+        self.content: Any = content  # as it was given
+        self._content, self._decoding = content, decoding
+        self._resized: Image.Image | None = None
+        with formats.decoder_errors():
+            self._raster = self._as_raster()
+            if self._raster:
+                size, self._orientation = self._raster.size, self._raster.orientation
+            else:
+                image = self._opened()
+                size, self._orientation = image.size, _orientation(image)
+                self._raster = self._deep(image)
+        formats.require_within_limit(size)
+        self.size = self._either_way(size)
+
+    @classmethod
+    def of(cls, image: ImageLike, decoding: Decoding = _AUTOMATIC) -> "Picture":
+        """From a path, a file's bytes, a PIL image, or an array of (height, width) or (height, width, channels)."""
+        if isinstance(image, str | os.PathLike):
+            return cls(read_file(Path(image)), decoding)
+        return cls(image if isinstance(image, bytes | Image.Image) else np.asarray(image), decoding)
+
+    @property
+    def is_everyday(self) -> bool:
+        """Whether it is 8-bit grey or colour, and taken as it is."""
+        return self._raster is None
 
     def resized(self, size: tuple[int, int], resample: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
         """uint8 pixels at `size`: (height, width) for a grey image, else (height, width, 3)."""
         return self.at_sizes((size, resample))[0]
 
-    def at_sizes(self, *wanted: tuple[tuple[int, int], Image.Resampling]) -> list[np.ndarray]:
+    def at_sizes(self, *wanted: Resizing) -> list[np.ndarray]:
         """Several of `resized` from one decoding, as fine as the first needs."""
-        with self._opened() as file:
-            draft = file.draft(None, self._either_way(wanted[0][0]))  # JPEG decodes at down to an eighth for much less
-            plain, arrays = _plain(file), []
+        with formats.decoder_errors():
+            plain, box, profile = self._decoded(self._either_way(wanted[0][0]))
+            images = []
             for size, resample in wanted:
-                image = plain.resize(self._either_way(size), resample, draft[1] if draft else None, reducing_gap=3)
-                image = _in_srgb(image, file.info.get("icc_profile"))
-                upright = image.transpose(_UPRIGHT[self._orientation]) if self._orientation in _UPRIGHT else image
-                arrays.append(np.asarray(upright))
-            return arrays
+                image = _in_srgb(plain.resize(self._either_way(size), resample, box, reducing_gap=3), profile)
+                images.append(image.transpose(_UPRIGHT[self._orientation]) if self._orientation in _UPRIGHT else image)
+        self._resized = max(images, key=lambda image: min(image.size))
+        return [np.asarray(image) for image in images]
 
-    def require_pixels(self) -> None:
-        """Decode as cheaply as may be, to find a damaged file that has a sound head."""
-        self.resized((1, 1))
+    def preview(self, size: tuple[int, int]) -> np.ndarray:
+        """As `resized` to within a grey level or two, but from the last decoding where that was fine enough."""
+        last = self._resized
+        if last and (last.size >= np.minimum(np.multiply(size, 2), self.size)).all():
+            return np.asarray(last.resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
+        return self.resized(size)
 
     def _either_way(self, size: tuple[int, int]) -> tuple[int, int]:
         """From a stored size to the upright one, or back."""
         return size[::-1] if self._orientation in (5, 6, 7, 8) else size
 
-    @contextmanager
-    def _opened(self) -> Iterator[Image.Image]:
+    def _as_raster(self) -> RasterFile | None:
+        """For arrays and TIFFs that Pillow cannot hold."""
+        content = self._content
+        if isinstance(content, np.ndarray):
+            raster = rasters.from_array(content)
+            if content.ndim == 2 and (content.dtype == np.uint8 or not self._decoding.stretch):
+                self._content = Image.fromarray(content if content.dtype != np.int64 else content.astype(np.int32))
+            elif raster.values.dtype == np.uint8 and raster.values.shape[2] == 3:
+                self._content = Image.fromarray(raster.values)
+            else:
+                return RasterFile((raster.values.shape[1], raster.values.shape[0]), None, None, lambda: raster)
+        elif isinstance(content, bytes) and content.startswith(rasters.TIFF_STARTS) and self._decoding.stretch:
+            return rasters.tiff_raster(content)
+        return None
+
+    def _deep(self, image: Image.Image) -> RasterFile | None:
+        """For the other images whose values must be mapped to 8 bits."""
+        content, head = self._content, (image.size, self._orientation, image.info.get("icc_profile"))
+        if not self._decoding.stretch:
+            return None
+        if isinstance(content, bytes) and rasters.is_deep(image, content):
+            return RasterFile(*head, lambda: rasters.from_deep_file(content, image.info.get("transparency")))
+        if self._decoding.is_chosen or image.mode.startswith(("I", "F")):
+            return RasterFile(*head, lambda: rasters.from_pillow(self._loaded(None)[0]))
+        return None
+
+    def _opened(self) -> Image.Image:
+        assert not isinstance(self._content, np.ndarray)
+        return formats.open_image(self._content) if isinstance(self._content, bytes) else self._content
+
+    def _loaded(self, size: tuple[int, int] | None) -> tuple[Image.Image, _Box | None]:
+        """The pixels, and the part of them that is the image. A JPEG decodes at down to an eighth for much less."""
+        image = self._opened()
+        draft = image.draft(None, size) if size and isinstance(self._content, bytes) else None
         try:
-            with Image.open(io.BytesIO(self.content), formats=FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                yield image
-        except UnidentifiedImageError as error:
-            raise UnreadableError("not an image in a known format" if self.content else "the file is empty") from error
-        except Image.DecompressionBombError as error:
-            raise UnreadableError(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
-        except MemoryError:
-            raise
-        except Exception as error:  # each decoder has its own exceptions for a damaged file
-            raise UnreadableError(f"damaged image: {' '.join(str(error).split())}") from error
+            formats.load(image)
+        except OSError:
+            if not isinstance(self._content, bytes) or not (mended := formats.mended_jpeg(self._content)):
+                raise
+            self._content = mended
+            return self._loaded(size)
+        return image, draft[1] if draft else None
+
+    def _decoded(self, size: tuple[int, int]) -> tuple[Image.Image, _Box | None, bytes | None]:
+        if self._raster:
+            profile = None if self._decoding.channels else self._raster.profile
+            return Image.fromarray(eight_bits(self._raster.read(), self._decoding)), None, profile
+        image, box = self._loaded(size)
+        return _plain(image), box, image.info.get("icc_profile")
+
+
+def _orientation(image: Image.Image) -> int | None:
+    """Pillow turns TIFF by itself. Asking a PNG for EXIF that is not in its head would decode it."""
+    return image.getexif().get(ExifTags.Base.Orientation) if image.format != "TIFF" and "exif" in image.info else None
 
 
 def _plain(image: Image.Image) -> Image.Image:
     """In mode L, RGB or CMYK."""
-    if image.mode.startswith(("I", "F")):
+    if image.mode.startswith(("I", "F")):  # only for a recipe that records no decoding
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
         low, high = min(values.min(), 0), max(values.max(), 1 if image.mode == "F" else 65535)
         grey = np.round((values - low) * (255 / (high - low))).astype(np.uint8)

@@ -1,48 +1,60 @@
-"""The features of a source's images, computed on demand."""
-
-from collections.abc import Callable
-from typing import Any
+"""The features of images, computed on demand."""
 
 import numpy as np
 
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.settings import paper_settings
-from mmil.images.pictures import Picture
-from mmil.regions.proposers import Proposer, Segments, proposer
+from mmil.images.decoding import Decoding
+from mmil.images.pictures import ImageLike, Picture
+from mmil.regions.proposers import Segments, proposer
 from mmil.sources.pictures import FromPictures
 from mmil.stores.contents import Arrays, Header, Recipe, Source
 
 
-def extracted(source: Source, recipe: Recipe, hardware: Hardware, tuned: Arrays) -> Source:
-    """Features of the source's images, as the recipe's `propose`, if it has one, and `extract` say."""
-    settings = recipe["extract"]
-    method = proposer(recipe["propose"], hardware) if "propose" in recipe else None
-    header = Header("features", {name: recipe[name] for name in ("propose", "extract") if name in recipe})
-    if "backbone" in settings:
-        compute = _with_regions(BackboneExtractor(settings, hardware, tuned), method, tuned)
-        return FromPictures(source, header, compute, hardware.waiting)
-    from mmil.sources.paper_features import PaperExtractor
+class ImageFeatures:
+    """Computes an image's feature rows, as a recipe's `propose`, if it has one, and `extract` say.
 
-    _require_todays_descriptors(source, settings)
-    assert method
-    return FromPictures(source, header, PaperExtractor(method, settings))
+    A backbone loads with the first image and stays loaded. `tuned` replaces its weights by name. Several threads may
+    call one object.
+    """
 
+    def __init__(self, recipe: Recipe, hardware: Hardware, tuned: Arrays) -> None:
+        settings = recipe["extract"]
+        self.header = Header("features", {name: recipe[name] for name in ("propose", "extract") if name in recipe})
+        self.waiting = hardware.waiting if "backbone" in settings else 0
+        self._proposer = proposer(recipe["propose"], hardware) if "propose" in recipe else None
+        self._backbone = BackboneExtractor(settings, hardware, tuned) if "backbone" in settings else None
+        self._tuned = bool(tuned)
+        if not self._backbone:
+            from mmil.sources.paper_features import PaperExtractor
 
-def _with_regions(
-    extractor: BackboneExtractor, method: Proposer | None, tuned: Arrays
-) -> Callable[[Picture, np.ndarray | None], Arrays]:
-    def compute(picture: Picture, boxes: np.ndarray | None) -> Arrays:
+            if not paper_settings(settings["descriptors"], settings["max_side"]).items() <= settings.items():
+                raise InputError("the model's features are of another version of mmil; extract and train again")
+            assert self._proposer
+            self._paper = PaperExtractor(self._proposer, settings)
+
+    def picture(self, image: ImageLike) -> Picture:
+        """A path, a file's bytes, a PIL image or an array, to be decoded as the recipe says."""
+        return Picture.of(image, Decoding.of(self.header.recipe))
+
+    def __call__(self, picture: Picture, boxes: np.ndarray | None = None) -> Arrays:
+        """The rows of one image. `boxes` are its regions, if they are known already."""
+        backbone, method = self._backbone, self._proposer
+        if backbone is None:
+            return self._paper(picture, boxes)
         if boxes is not None or method is None:
-            return extractor(picture, boxes)
-        if isinstance(method, Segments) and method.extractor.settings == extractor.settings and not tuned:
-            rows = extractor(picture, None)  # one pass serves both
+            return backbone(picture, boxes)
+        if isinstance(method, Segments) and method.extractor.settings == backbone.settings and not self._tuned:
+            rows = backbone(picture, None)  # one pass serves both
             return rows | {"regions/boxes": method.from_tokens(rows["instances/features"], picture.size)}
-        return extractor(picture, method.boxes(picture))
+        return backbone(picture, method.boxes(picture))
 
-    return compute
+    def over(self, source: Source) -> Source:
+        """The features of all the images of `source`."""
+        return FromPictures(source, self.header, self, self.waiting)
 
 
-def _require_todays_descriptors(source: Source, settings: dict[str, Any]) -> None:
-    if settings != paper_settings(settings["descriptors"], settings["max_side"]):
-        raise InputError(f"{source.path}: the model's features are of another version of mmil; extract and train again")
+def extracted(source: Source, recipe: Recipe, hardware: Hardware, tuned: Arrays) -> Source:
+    """The features of the source's images, by a backbone of its own."""
+    return ImageFeatures(recipe, hardware, tuned).over(source)

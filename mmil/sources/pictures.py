@@ -9,14 +9,16 @@ from mmil.compute.digests import digest_of
 from mmil.data.catalog import Bag, Image, Skipped, digest_of_bag
 from mmil.errors import UnreadableError
 from mmil.images.appearance import appearance
+from mmil.images.decoding import Decoding
 from mmil.images.pictures import Picture, read_file
-from mmil.stores.contents import Arrays, Header, Item, Source, stacked
+from mmil.stores.contents import Arrays, Header, Item, Recipe, Source, stacked
 
 
-def unchanged_picture(path: Path, digest: str) -> Picture:
+def unchanged_picture(path: Path, digest: str, recipe: Recipe | None = None) -> Picture:
+    """The image at `path`, decoded as `recipe` says, if it is still the file that a store was made from."""
     if digest_of(content := read_file(path)) != digest:
         raise UnreadableError("changed since its features were made")
-    return Picture(content)
+    return Picture(content, Decoding.of(recipe or {}))
 
 
 class FromPictures:
@@ -43,7 +45,7 @@ class FromPictures:
                 digest = digest_of(content)
                 if image.digest not in ("", digest):
                     raise UnreadableError(f"changed since {self.path.name} was made")
-                picture = Picture(content)
+                picture = Picture(content, Decoding.of(self.header.recipe))
                 boxes = (
                     given[f"{table}/boxes"][given[f"{table}/image"] == position] if f"{table}/boxes" in given else None
                 )

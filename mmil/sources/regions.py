@@ -18,8 +18,6 @@ def proposed(source: Source, settings: dict[str, Any], hardware: Hardware) -> So
     method, header = proposer(settings, hardware), Header("images").then("regions", "propose", settings)
 
     def from_picture(picture: Picture, given: np.ndarray | None) -> Arrays:
-        if settings["method"] in ("grid", "whole", "table"):
-            picture.require_pixels()
         return {"instances/boxes": method.boxes(picture) if given is None else _inside(given, picture)}
 
     def from_tokens(item: Item) -> Arrays:

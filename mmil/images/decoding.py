@@ -1,0 +1,34 @@
+"""The settings that say how an image's values become 8-bit pixels."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+
+class Decoding(NamedTuple):
+    """How images with more than 8 bits or three channels are read. A recipe records it, so a model remembers it."""
+
+    value_range: tuple[float, float] | None = None  # the values shown as black and white; None: each image's own
+    channels: tuple[int, ...] | None = None  # up to three, counted from 1; None: all
+    stretch: bool = True  # False in recipes that record no decoding: 65535 is white, and only a first page is read
+
+    @classmethod
+    def of(cls, recipe: Mapping[str, Mapping[str, Any]]) -> Self:
+        """The decoding of the last stage in `recipe` that read images."""
+        settings = recipe.get("extract", recipe.get("propose"))
+        if settings is None:
+            return cls()
+        if "decoding" not in settings:
+            return cls(stretch=False)
+        value_range, channels = settings["decoding"]["value_range"], settings["decoding"]["channels"]
+        return cls(value_range and tuple(value_range), channels and tuple(channels))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As a recipe holds it."""
+        chosen = {"value_range": self.value_range, "channels": self.channels}
+        return {name: list(value) if value else None for name, value in chosen.items()}
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user fixed a range or picked channels, which then holds for 8-bit images too."""
+        return bool(self.value_range or self.channels)
