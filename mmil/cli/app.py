@@ -1,8 +1,10 @@
 """Each stage as a typer command, and the exit codes."""
 
 import inspect
+import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NoReturn, get_args
 
@@ -79,10 +81,18 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _silence_decoders() -> None:
+    """A damaged image gets a line from mmil, which names it."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+
+
 def run_command_line() -> int | None:
     """Run the command in `sys.argv`, and give its exit status. All its output has been flushed by then."""
     sys.stdout.reconfigure(encoding="utf-8", write_through=False)  # type: ignore[union-attr]
     to_standard_error()
+    _silence_decoders()
     arguments = sys.argv[1:] or ["--help"]
     try:
         app = build_app([name for name in COMMANDS if command_name(name) == arguments[0]] or COMMANDS)

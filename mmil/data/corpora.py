@@ -3,7 +3,6 @@
 import os
 import posixpath
 import tarfile
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -113,36 +112,6 @@ def _tar(path: Path, name: str) -> Iterator[Entry]:
 
 
 def _warcs(paths: list[Path]) -> Iterator[Entry]:
-    """A page's images may lie in any of the archives."""
-    from warcio import ArchiveIterator
-    from warcio.exceptions import ArchiveLoadFailed
+    from mmil.data.warcs import shown_images
 
-    from mmil.keywords.pages import MAX_BYTES as MAX_PAGE_BYTES
-    from mmil.keywords.pages import Page, charset_of, resolved
-
-    def read(path: Path, offset: int) -> bytes:
-        with path.open("rb") as file:
-            file.seek(offset)
-            return bytes(next(ArchiveIterator(file)).content_stream().read(MAX_BYTES))
-
-    images, shown = {}, []
-    for path in paths:
-        try:
-            with path.open("rb") as file:
-                for record in (records := ArchiveIterator(file)):
-                    if record.rec_type != "response" or not record.http_headers:
-                        continue
-                    url, kind = (
-                        record.rec_headers["WARC-Target-URI"],
-                        record.http_headers.get("Content-Type", "").lower(),
-                    )
-                    if "html" in kind:
-                        page = Page(record.content_stream().read(MAX_PAGE_BYTES), charset_of(kind))
-                        shown += [(resolved(url, at), [Passage(*t, url) for t in texts]) for at, texts in page.images()]
-                    elif kind.startswith("image/"):
-                        images[url] = partial(read, path, records.get_record_offset())
-        except (ArchiveLoadFailed, zlib.error, EOFError) as error:
-            raise InputError(f"{path}: not a WARC that can be read; mend or delete it") from error
-    for addresses, passages in shown:
-        if url := next((address for address in addresses if address in images), None):
-            yield Entry(url, images[url], passages)
+    return (Entry(*image) for image in shown_images(paths))

@@ -18,20 +18,22 @@ from mmil.sources.pictures import unchanged_picture
 from mmil.stores.contents import Item
 from mmil.web.crawler import Crawler, Read
 from mmil.web.exchange import FetchError
-from mmil.web.services import Hit, service
+from mmil.web.services import HOURLY_LIMIT, Hit, service
 
 _SUMMARY = 1 / 3  # of an image's weight goes to the service's own words, where there are pages too
 
 
 @contextmanager
-def web_search(where: KeywordSource, root: Path, neighbours: int, jobs: int | None) -> Iterator["WebSearch"]:
-    name, cache = where.service, where.cache or user_cache_path("mmil") / "web"
+def web_search(source: KeywordSource, root: Path, neighbours: int, jobs: int | None) -> Iterator["WebSearch"]:
+    name, cache = source.service, source.cache or user_cache_path("mmil") / "web"
     assert name
-    asked = service(name, str(where.source), neighbours)
-    with Crawler(name, asked, cache, where.max_calls, where.host_rate, jobs) as crawler:
+    asked = service(name, str(source.source), neighbours)
+    with Crawler(name, asked, cache, source.max_calls, source.host_rate, jobs) as crawler:
         yield WebSearch(name, crawler, root, neighbours)
-    if crawler.calls.made:
-        log.info(f"{name}: {count(crawler.calls.made, 'call')} made; their replies are kept in {cache}")
+    if crawler.client.over_hourly_limit:
+        log.warning(f"{name}: {HOURLY_LIMIT}, for the images that are left")
+    if crawler.client.calls:
+        log.info(f"{name}: {count(crawler.client.calls, 'call')} made; their replies are kept in {cache}")
 
 
 class WebSearch:
@@ -41,7 +43,7 @@ class WebSearch:
         self._name, self._crawler, self._root, self._neighbours = name, crawler, root, neighbours
 
     def is_cached(self, image: Image) -> bool:
-        return self._crawler.calls.cached(image.digest) is not None
+        return self._crawler.client.cached(image.digest) is not None
 
     def find(self, item: Item) -> Found:
         matches, reads, images = [], [], item.bag.images
@@ -58,7 +60,7 @@ class WebSearch:
             reads += [read for hit, read in zip(hits, its_reads, strict=True) if hit.page]
         failed = Counter(read.cause for read in reads if read.cause)
         cause = "; ".join(f"{count(number, 'page')}: {cause}" for cause, number in failed.most_common(3))
-        unfinished = any(read.passing for read in reads)
+        unfinished = any(read.transient for read in reads)
         return Found(
             matches,
             cause or ("the matches' text has no usable noun" if matches else f"{self._name} found no similar image"),

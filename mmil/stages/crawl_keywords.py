@@ -6,10 +6,9 @@ from typing import Annotated, Unpack
 import numpy as np
 
 from mmil.compute.digests import digest_of
-from mmil.data.tables import read_text
 from mmil.engine.per_bag import each_bag, still_to_do, write_store
 from mmil.engine.sharding import sharded
-from mmil.errors import InputError, some
+from mmil.errors import some
 from mmil.features.backbones.extractor import Hardware
 from mmil.keywords.nouns import lemma_of
 from mmil.keywords.vectors import vector_settings
@@ -26,7 +25,7 @@ from mmil.options import (
 )
 from mmil.sources.derived import Derived
 from mmil.sources.files import open_data
-from mmil.sources.keyword_options import KeywordOptions, KeywordSource
+from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSource, read_vocabulary
 from mmil.sources.keywords import Keywords, crawled, search_settings
 from mmil.stores.contents import Arrays, Header, Item
 from mmil.stores.reading import Store
@@ -40,7 +39,7 @@ def crawl_keywords(
     data: Annotated[Path, Help("Images, as for `propose`, or a store of their features.", metavar="DATA|STORE")],
     out: Out,
     *,
-    neighbours: Annotated[int, Help("Similar images whose text is read.", least=1, most=1000)] = 40,
+    neighbours: Annotated[int, Help("Similar images whose text is read.", least=1, most=1000)] = NEIGHBOURS,
     keywords: Annotated[int, Help("Most keywords of an image.", least=1, most=1000)] = 30,
     vocabulary: Annotated[Path | None, Help("Keep only the nouns in this file, one a line.")] = None,
     word_vectors: Annotated[Path | None, Help("A word2vec or GloVe file. Default: a small text model.")] = None,
@@ -56,42 +55,38 @@ def crawl_keywords(
 
     Example: mmil crawl-keywords features.h5 --source captions.csv -o keywords.h5
     """
-    words = _read_vocabulary(vocabulary) if vocabulary else None
-    where, hardware = KeywordSource(options), Hardware(device, precision)
+    words = _vocabulary_with_lemmas(vocabulary) if vocabulary else None
+    source, hardware = KeywordSource(options), Hardware(device, precision)
     with open_data(data, options, negative_label, "features", "regions") as whole:
-        if not all(bag.images for bag in whole.catalog.bags):
-            raise InputError(f"{data}: its bags have no images, so they have no keywords")
-        captioned = whole.catalog.shard or any(image.captions for bag in whole.catalog.bags for image in bag.images)
-        if where.source is None and not captioned:
-            raise InputError(f"{data}: its images have no captions; add a caption column, or name a --source")
+        source.check(data, whole.catalog, neighbours)
         if isinstance(whole, Store):
             whole.leave_out("instances/features", "instances/boxes", "regions/boxes", "regions/image")
         images = sharded(whole, shard)
         settings = {
-            "search": search_settings(images.header.recipe, where.corpus) if where.corpus else None,
-            **({"service": where.service} if where.service else {}),
+            "search": search_settings(images.header.recipe, source.corpus) if source.corpus else None,
+            **({"service": source.service} if source.service else {}),
             "neighbours": neighbours,
             "keywords": keywords,
             "vocabulary": digest_of(" ".join(words).encode()) if words else None,
             "vectors": vector_settings(word_vectors),
             "version": VERSION,
         }
-        if dry_run and not where.service:
-            return _planned(out, len(images.catalog.bags), 0, where)
-        with crawled(images, settings, set(words) if words else None, where, hardware, jobs) as found:
+        if dry_run and not source.service:
+            return _planned_calls(out, len(images.catalog.bags), 0, source)
+        with crawled(images, settings, set(words) if words else None, source, hardware, jobs) as found:
             learnt = {"vocabulary/word": np.array(words, object)} if words else {}
             header = Header("keywords", {"crawl-keywords": found.header.recipe["crawl-keywords"]}, learnt)
             kept = Derived(found, header, _as_instances)
             if dry_run:
-                return _planned(
-                    out, len(images.catalog.bags), _unasked(found, still_to_do(kept, out, jobs), jobs), where
+                return _planned_calls(
+                    out, len(images.catalog.bags), _uncached_images(found, still_to_do(kept, out, jobs), jobs), source
                 )
-            write_store(kept, out, [where.corpus, where.index, vocabulary, word_vectors], jobs, named=True)
+            write_store(kept, out, [source.corpus, source.index, vocabulary, word_vectors], jobs, named=True)
     _report_gaps(out)
     return out
 
 
-def _unasked(found: Keywords, indices: list[int], jobs: int | None) -> int:
+def _uncached_images(found: Keywords, indices: list[int], jobs: int | None) -> int:
     """How many distinct, readable images of these bags have no reply in the cache."""
     from mmil.sources.web import WebSearch
 
@@ -100,20 +95,18 @@ def _unasked(found: Keywords, indices: list[int], jobs: int | None) -> int:
     return len({image.digest for image in images if not found.texts.is_cached(image)})
 
 
-def _planned(out: Path, bags: int, unasked: int, where: KeywordSource) -> dict[str, int]:
-    calls = unasked if where.max_calls is None else min(unasked, where.max_calls)
-    paid = calls if where.service in KEYS else 0
-    capped = f", leaving {count(unasked - calls, 'image')} for later" if calls < unasked else ""
+def _planned_calls(out: Path, bags: int, uncached: int, source: KeywordSource) -> dict[str, int]:
+    calls = uncached if source.max_calls is None else min(uncached, source.max_calls)
+    paid = calls if source.service in KEYS else 0
+    capped = f", leaving {count(uncached - calls, 'image')} for later" if calls < uncached else ""
     log.info(f"{out}: would take {count(paid, 'paid call')} for {count(bags, 'bag')}{capped}; nothing was sent")
     return {"bags": bags, "calls": calls, "paid_calls": paid}
 
 
-def _read_vocabulary(path: Path) -> list[str]:
-    words = {line.strip(' \t",;').lower() for line in read_text(path).splitlines()} - {""}
+def _vocabulary_with_lemmas(path: Path) -> list[str]:
+    words = read_vocabulary(path)
     if phrases := sorted(word for word in words if not word.isalpha()):
         log.warning(f"{path}: keywords are single words, so none will match {some(phrases)}")
-    if not words - {*phrases}:
-        raise InputError(f"{path}: has no words; give one noun a line")
     return sorted(words | {lemma_of(word) for word in words})
 
 

@@ -10,7 +10,9 @@ from mmil.compute.notes import read_note, write_note
 from mmil.errors import InputError
 
 
-class Cache:
+class JsonCache:
+    """Values by key, where both are anything that JSON can hold."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

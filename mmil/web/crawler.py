@@ -16,9 +16,9 @@ from mmil.errors import InputError
 from mmil.geometry.boxes import working_size
 from mmil.images.pictures import Picture
 from mmil.keywords.pages import Page, charset_of
-from mmil.web.cache import Cache
-from mmil.web.calls import Calls
-from mmil.web.exchange import FetchError, PassingError
+from mmil.web.cache import JsonCache
+from mmil.web.client import ServiceClient
+from mmil.web.exchange import FetchError, TransientError
 from mmil.web.fetching import CONNECTIONS, Fetched, Fetcher, NotPublicError
 from mmil.web.services import Hit, Service
 
@@ -34,7 +34,7 @@ class Read(NamedTuple):
 
     texts: list[tuple[str, float]]
     cause: str = ""  # if it could not be read
-    passing: bool = False
+    transient: bool = False
 
 
 def upload(picture: Picture) -> bytes:
@@ -48,8 +48,8 @@ class Crawler:
     def __init__(
         self, name: str, service: Service, cache: Path, most_calls: int | None, rate: float, jobs: int | None
     ) -> None:
-        self.calls = Calls(name, service, Cache(cache / "replies"), most_calls)
-        self._fetcher, self._pages = Fetcher(rate), Cache(cache / "pages")
+        self.client = ServiceClient(name, service, JsonCache(cache / "replies"), most_calls)
+        self._fetcher, self._pages = Fetcher(rate), JsonCache(cache / "pages")
         self._reading: dict[str, asyncio.Task[Fetched]] = {}
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(CONNECTIONS // 2))  # for look-ups of names
@@ -71,9 +71,9 @@ class Crawler:
 
     async def _wind_down(self) -> None:
         """Calls that have been paid for get a moment to reach the cache."""
-        self.calls.closing = True
-        if self.calls.running:
-            await asyncio.wait(self.calls.running.values(), timeout=_LAST_CALLS_SECONDS)
+        self.client.closing = True
+        if self.client.running:
+            await asyncio.wait(self.client.running.values(), timeout=_LAST_CALLS_SECONDS)
         for task in (others := asyncio.all_tasks() - {asyncio.current_task()}):
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
@@ -82,8 +82,8 @@ class Crawler:
         return awaited(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     def hits(self, digest: str, picture: Callable[[], Picture]) -> list[Hit]:
-        known = self.calls.cached(digest)
-        return self._done(self.calls.hits(digest, upload(picture()))) if known is None else known
+        known = self.client.cached(digest)
+        return self._done(self.client.hits(digest, upload(picture()))) if known is None else known
 
     def read(self, hits: list[Hit]) -> list[Read]:
         async def all_pages() -> list[Read]:
@@ -101,8 +101,8 @@ class Crawler:
             fetched = await self._fetched(hit.page)
             read = Read(await self._loop.run_in_executor(self._parsers, _texts, fetched, hit))
         except FetchError as error:
-            read = Read([], str(error), isinstance(error, PassingError))
-            if read.passing or isinstance(error, NotPublicError):  # the user may yet allow that network
+            read = Read([], str(error), isinstance(error, TransientError))
+            if read.transient or isinstance(error, NotPublicError):  # the user may yet allow that network
                 return read
         except InputError:
             raise

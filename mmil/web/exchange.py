@@ -27,11 +27,11 @@ class FetchError(Exception):
     """Asking again would change nothing. The message is the cause, and never holds a URL, which might hold a key."""
 
 
-class PassingError(FetchError):
+class TransientError(FetchError):
     """It may work another time."""
 
 
-class BusyError(PassingError):
+class BusyError(TransientError):
     """It may work in a moment: after `pause` seconds, if the server said."""
 
     def __init__(self, cause: str, pause: float | None = None, throttled: bool = False) -> None:
@@ -44,9 +44,9 @@ class Reply(NamedTuple):
     headers: httpx.Headers
     body: bytes
 
-    def raise_if_busy(self, cause: str = "") -> None:
+    def raise_if_busy(self, cause: str = "", kind: type[BusyError] = BusyError) -> None:
         if self.status in (408, 429) or self.status >= 500:
-            raise BusyError(cause or f"HTTP {self.status}", _retry_after(self.headers), self.status == 429)
+            raise kind(cause or f"HTTP {self.status}", _retry_after(self.headers), self.status == 429)
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
@@ -93,7 +93,7 @@ async def exchange(request: httpx.Request, proxy: str | None, seconds: float, mo
                 if len(body) == most_bytes:
                     break
     except TimeoutError:
-        raise PassingError(f"no whole answer in {seconds:g} s") from None
+        raise TransientError(f"no whole answer in {seconds:g} s") from None
     except httpx.DecodingError:
         raise FetchError("its compression is broken") from None
     except (httpx.HTTPError, OSError) as error:

@@ -12,7 +12,7 @@ import httpx
 
 from mmil.web import robots
 from mmil.web.addresses import allowed_networks, may_fetch
-from mmil.web.exchange import FetchError, PassingError, Reply, exchange, proxy_for, retried
+from mmil.web.exchange import FetchError, Reply, TransientError, exchange, proxy_for, retried
 
 PAGE_SECONDS = 10.0
 MOST_BYTES = 2_000_000
@@ -76,8 +76,8 @@ class Fetcher:
     async def _read_rules(self, where: httpx.URL) -> robots.Rules:
         try:
             _, reply = await _followed(where, partial(self._get, gap=0, most_bytes=robots.MOST_BYTES))
-        except PassingError as error:
-            raise PassingError(f"robots.txt: {error}") from None
+        except TransientError as error:
+            raise TransientError(f"robots.txt: {error}") from None
         return robots.Rules(reply.body if 200 <= reply.status < 300 else b"")
 
     async def _get(self, url: httpx.URL, gap: float, most_bytes: int) -> Reply:
@@ -94,7 +94,7 @@ class Fetcher:
         async def attempt() -> Reply:
             async with host.turn:
                 if host.failures >= _GIVE_UP and clock() - host.failed_at < _OUTAGE_SECONDS:
-                    raise PassingError("its host keeps failing")
+                    raise TransientError("its host keeps failing")
                 while (left := host.next_start - clock()) > 0:
                     await asyncio.sleep(left)
                 await self._connections.acquire()
@@ -102,7 +102,7 @@ class Fetcher:
             try:
                 reply = await exchange(request, proxy, PAGE_SECONDS, most_bytes)
                 reply.raise_if_busy()
-            except PassingError as error:
+            except TransientError as error:
                 host.failed_at = clock()  # a host that asks for a pause gets it from all its pages
                 host.next_start = max(host.next_start, clock() + min(getattr(error, "pause", 0) or 0, LONGEST_DELAY))
                 raise
@@ -113,7 +113,7 @@ class Fetcher:
 
         try:
             return await retried(attempt, _ATTEMPTS, _RETRY_SECONDS)
-        except PassingError:
+        except TransientError:
             host.failures += 1
             raise
 
@@ -122,7 +122,7 @@ class Fetcher:
             async with asyncio.timeout(PAGE_SECONDS):
                 found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
-            raise PassingError("its host is unknown") from None
+            raise TransientError("its host is unknown") from None
         addresses = [str(entry[4][0]) for entry in found]
         if not all(may_fetch(address, self._allowed) for address in addresses):
             raise NotPublicError("not a public address")

@@ -12,12 +12,17 @@ import httpx
 
 from mmil.errors import InputError, some
 from mmil.keywords.pages import plain_text
-from mmil.web.exchange import BusyError, FetchError, PassingError, Reply
+from mmil.web.exchange import BusyError, FetchError, Reply, TransientError
 from mmil.web.names import KEYS, key_of
 
 GOOGLE_URL, SERPAPI_URL = "https://vision.googleapis.com", "https://serpapi.com"
 _GOOGLE_RESULTS = 50  # whatever --neighbours is, so that one paid reply serves all
 _ENTITIES = 10
+HOURLY_LIMIT = "the plan's searches for this hour are used up; run again in an hour"
+
+
+class HourlyLimitError(BusyError):
+    """SerpApi allows a share of the month's searches in each hour."""
 
 
 class Hit(NamedTuple):
@@ -29,7 +34,7 @@ class Hit(NamedTuple):
     summary: bool = False  # the service's own words for the query
 
 
-Send = Callable[[httpx.Request, bool], Awaitable[Reply]]  # with whether the request counts as a call
+Send = Callable[[httpx.Request, bool], Awaitable[Reply]]  # with whether the request is the search itself
 
 
 class Service(Protocol):
@@ -37,6 +42,10 @@ class Service(Protocol):
 
     async def search(self, jpeg: bytes, send: Send) -> list[Hit]:
         """Raises InputError where no further image could succeed, and FetchError where only this one fails."""
+
+    def may_bill(self, reply: Reply) -> bool:
+        """Whether a search with this reply counts towards --max-calls."""
+        return True
 
 
 def service(name: str, source: str, neighbours: int) -> Service:
@@ -76,7 +85,7 @@ def _cause(reply: Reply, message: str) -> str:
     return f"HTTP {reply.status}" + (f": {_brief(message)}" if message else "")
 
 
-class GoogleVision:
+class GoogleVision(Service):
     """Cloud Vision's web detection. It bills by the image, so a request holds one, and fails or is retried alone."""
 
     question = "google-vision"
@@ -126,7 +135,7 @@ class GoogleVision:
         return hits
 
 
-class SerpApi:
+class SerpApi(Service):
     """Google Lens through SerpApi: an upload, then the paid search."""
 
     question = "serpapi"
@@ -150,6 +159,11 @@ class SerpApi:
             for match in _part(body, "visual_matches", list)
         ]
 
+    def may_bill(self, reply: Reply) -> bool:
+        """It does not charge for failures."""
+        metadata = _part(_json(reply, dict), "search_metadata", dict)
+        return reply.status == 200 and _part(metadata, "status", str) != "Error"
+
     @staticmethod
     def _checked(reply: Reply) -> dict[str, Any]:
         body: dict[str, Any] | None = _json(reply, dict)
@@ -158,6 +172,8 @@ class SerpApi:
             raise InputError(f"serpapi refused the key in {KEYS['serpapi']} ({cause})")
         if reply.status == 429 and "run out of searches" in cause.lower():
             raise InputError(f"serpapi has no credit left ({cause}); add some and run again")
+        if reply.status == 429:
+            reply.raise_if_busy(f"{HOURLY_LIMIT} ({cause})", HourlyLimitError)
         reply.raise_if_busy(cause)
         if reply.status != 200:
             raise FetchError(cause)
@@ -166,7 +182,7 @@ class SerpApi:
         return body
 
 
-class Clip:
+class Clip(Service):
     """A clip-retrieval server, which gives captions and no pages. The URL's fragment names one of several indices."""
 
     def __init__(self, name: str, source: str, neighbours: int) -> None:
@@ -208,5 +224,5 @@ class Clip:
             for row in rows
         ]
         if rows and not any(isinstance(row, dict) and row.keys() & {"caption", "text"} for row in rows):
-            raise PassingError("its index has no captions")
+            raise TransientError("its index has no captions")
         return hits

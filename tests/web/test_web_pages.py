@@ -18,7 +18,7 @@ from web_mocks import Web, answer, coloured, html
 from mmil.keywords.pages import Page
 from mmil.web import exchange, fetching
 from mmil.web.addresses import may_fetch
-from mmil.web.exchange import FetchError, PassingError
+from mmil.web.exchange import FetchError, TransientError
 from mmil.web.robots import Rules, opts_out
 
 
@@ -171,7 +171,7 @@ def test_caps_on_size_time_redirects_and_retries(web, monkeypatch):
     urls = {name: web.show(0, reply, i % 4) for i, (name, reply) in enumerate(replies.items())}
     got = dict(zip(urls, fetch(*urls.values()), strict=True))
     assert (len(got["flood"]), len(got["bomb"]), got["recovers"]) == (fetching.MOST_BYTES, fetching.MOST_BYTES, b"ok")
-    assert [name for name in got if isinstance(got[name], PassingError)] == ["drip", "busy"]
+    assert [name for name in got if isinstance(got[name], TransientError)] == ["drip", "busy"]
     assert [name for name in got if type(got[name]) is FetchError] == ["twice", "broken", "pdf", "loop"]
     assert [len(web.asked(urls[name])) for name in ("drip", "busy", "loop")] == [1, 3, 6]
 

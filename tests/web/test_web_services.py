@@ -18,7 +18,7 @@ from PIL import Image
 from web_mocks import KEY, answer, coloured, html
 
 import mmil
-from mmil.web import calls
+from mmil.web import client
 
 PAID = ["google-vision", "serpapi"]
 NOUNS = ["dog", "zebra", "hat"]
@@ -131,6 +131,28 @@ def test_retries_count_towards_the_cap(photos, web):
     assert len(web.searches) == 2
 
 
+def test_serpapis_failures_are_free_and_do_not_count(photos, web):
+    failed = answer({"search_metadata": {"status": "Error"}, "error": "We couldn't get results"})
+    for number in range(3):
+        web.faults[number] = [answer({"error": "Slow down"}, 429), answer(status=503), failed]
+    web.credit = 10
+    assert (len(words(crawl(photos, "serpapi", max_calls=2))), web.credit) == (2, 8)
+
+
+def test_serpapis_hourly_limit_is_named_and_ends_the_asking(tmp_path, web, caplog):
+    for number in range(100):
+        coloured(tmp_path / f"photos/{number:02}.png", number)
+        web.faults[number] = [answer({"error": "Throughput exceeded"}, 429)] * 5 * (number >= 1)
+    crawl("photos/00.png", "serpapi")
+    crawl("photos", "serpapi", max_calls=10)
+    left = {cause for name, cause in listed().items() if name >= "01"}
+    assert {"searches for this hour are used up" in cause for cause in left} == {True}
+    assert "run again in an hour" in caplog.text
+    assert len({*web.uploads}) < 40
+    web.faults.clear()
+    assert len(words(crawl("photos", "serpapi"))) == 100
+
+
 @pytest.mark.parametrize("source", PAID)
 def test_a_wrong_key_stops_at_once_and_is_not_shown(photos, web, source):
     wrong = dict.fromkeys(("GOOGLE_API_KEY", "SERPAPI_API_KEY"), "wrong-key-123")
@@ -176,7 +198,7 @@ def test_the_key_reaches_no_file_log_or_message(photos, web, caplog, tmp_path):
 
 
 def test_a_service_that_never_finishes_is_a_listed_failure(photos, web, monkeypatch):
-    monkeypatch.setattr(calls, "CALL_SECONDS", 3.0)
+    monkeypatch.setattr(client, "CALL_SECONDS", 3.0)
     web.faults[1] = [answer(never)]
     assert (listed(crawl(photos, "google-vision")), len(words())) == (
         {"1.png": "google-vision: no whole answer in 3 s"},

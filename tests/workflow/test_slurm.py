@@ -84,6 +84,37 @@ def test_options_reach_the_jobs_and_queued_jobs_are_not_submitted_again(regional
 
 
 @needs_slurm
+def test_sbatchs_variables_apply_unless_an_option_or_the_chain_says_otherwise(chain, monkeypatch):
+    def shown(out, **options):
+        jobs = mmil.run(chain / "data", out, features="lab", executor="slurm", **options)["jobs"]
+        fields = slurm("scontrol", "show", "job", jobs[0]).split()
+        slurm("scancel", *jobs)
+        assert any(field.startswith("JobName=mmil-") for field in fields)
+        return set(fields)
+
+    for name, value in {"PARTITION": "other", "TIMELIMIT": "7", "JOB_NAME": "mine", "CONSTRAINT": "fast"}.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    expected = {"Partition=other", "TimeLimit=00:07:00", "Features=fast", "Requeue=1", "Nice=5"}
+    assert expected <= shown("a", sbatch="--hold --nice 5")
+    monkeypatch.setenv("SBATCH_CONSTRAINT", "absent")
+    expected = {"Partition=main", "TimeLimit=00:09:00", "Features=fast", "Requeue=0"}
+    assert expected <= shown(
+        "b", sbatch="--hold", partition="main", time=9, constraint="fast", qos="long", requeue=False
+    )
+    assert "#SBATCH --qos=long" in next(Path("b/slurm/logs").glob("*.sh")).read_text()  # this Slurm keeps no accounts
+    drained()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("-q long", "long options"), ("--a 'b", "long options"), ("--array=1", "mmil sets"), ("--gres gpu:1", "--gpus")],
+)
+def test_options_that_sbatch_cannot_be_given(text, message):
+    with pytest.raises(mmil.InputError, match=message):
+        Slurm(sbatch=text)
+
+
+@needs_slurm
 def test_what_cannot_work_is_refused_and_a_failed_job_is_reported(tmp_path):
     data, offline = class_folders(tmp_path / "data", 2), os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": "empty"}
     offline.pop("HF_HUB_CACHE", None)

@@ -1,16 +1,17 @@
 """Calls to a service: cached, counted, capped, retried, and stopped as soon as none can succeed."""
 
 import asyncio
+import math
 import re
 from collections.abc import Awaitable, Callable
 
 import httpx
 
 from mmil.errors import InputError
-from mmil.web.cache import Cache
-from mmil.web.exchange import FetchError, PassingError, Reply, exchange, proxy_for, retried
+from mmil.web.cache import JsonCache
+from mmil.web.exchange import FetchError, Reply, TransientError, exchange, proxy_for, retried
 from mmil.web.names import key_of
-from mmil.web.services import Hit, Service
+from mmil.web.services import HOURLY_LIMIT, Hit, HourlyLimitError, Service
 
 CALL_SECONDS = 60.0
 AT_ONCE = 16
@@ -19,15 +20,16 @@ _ATTEMPTS, _RETRY_SECONDS = 5, 100.0
 _GIVE_UP = 32  # images in a row that the service was too busy for
 
 
-class Calls:
-    """Belongs to one event loop. `made` counts every search that was sent, retries too, as any may be billed."""
+class ServiceClient:
+    """Belongs to one event loop. `calls` counts the searches that may be billed, retries too."""
 
-    def __init__(self, name: str, service: Service, cache: Cache, most: int | None) -> None:
-        self._name, self._service, self._cache, self._most = name, service, cache, most
-        self._slots, self._first = asyncio.Semaphore(AT_ONCE), asyncio.Lock()
-        self._tried, self._failures, self._reserved = False, 0, 0
+    def __init__(self, name: str, service: Service, cache: JsonCache, max_calls: int | None) -> None:
+        self._name, self._service, self._cache = name, service, cache
+        self._max_calls = math.inf if max_calls is None else max_calls
+        self._slots, self._first, self._search_ended = asyncio.Semaphore(AT_ONCE), asyncio.Lock(), asyncio.Event()
+        self._tried, self._failures, self._under_way = False, 0, 0
         self._refusal: InputError | OSError | None = None  # once there is one, nothing more is asked
-        self.made, self.closing = 0, False
+        self.calls, self.closing, self.over_hourly_limit = 0, False, False
         self.running: dict[str, asyncio.Task[list[Hit]]] = {}
 
     def cached(self, digest: str) -> list[Hit] | None:
@@ -37,10 +39,12 @@ class Calls:
     def _require_possible(self) -> None:
         if self._refusal:
             raise self._refusal
+        if self.over_hourly_limit:
+            raise FetchError(f"not asked, as {HOURLY_LIMIT}")
         if self.closing or self._failures >= _GIVE_UP:
             raise FetchError(f"not asked, after {_GIVE_UP} images in a row failed")
-        if self._most is not None and self.made + self._reserved >= self._most:
-            raise FetchError(f"not asked, as --max-calls {self._most} was reached")
+        if self.calls >= self._max_calls:
+            raise FetchError(f"not asked, as --max-calls {self._max_calls} was reached")
 
     async def hits(self, digest: str, jpeg: bytes) -> list[Hit]:
         """Copies of an image share one call, and a call that is under way outlives those who wait for it."""
@@ -62,7 +66,8 @@ class Calls:
             try:
                 hits = await retried(attempt, _ATTEMPTS, _RETRY_SECONDS)
                 self._cache.put([self._service.question, digest], hits)
-            except PassingError:
+            except TransientError as error:
+                self.over_hourly_limit |= isinstance(error, HourlyLimitError)  # since it outlasted every pause
                 self._failures += 1
                 raise
             except (InputError, OSError) as error:
@@ -80,15 +85,18 @@ class Calls:
         return await call()
 
     async def _search(self, jpeg: bytes) -> list[Hit]:
+        # An image is uploaded only if its search is within the cap, where a search under way may yet prove free.
+        while self.calls < self._max_calls <= self.calls + self._under_way:
+            await self._search_ended.wait()
         self._require_possible()
-        unspent = 1  # an image is uploaded only if its search is within the cap
-        self._reserved += 1
+        billed = False
+        self._under_way += 1
 
-        async def send(request: httpx.Request, counts: bool) -> Reply:
-            nonlocal unspent
-            if counts:
-                self.made, self._reserved, unspent = self.made + 1, self._reserved - unspent, 0
+        async def send(request: httpx.Request, is_search: bool) -> Reply:
+            nonlocal billed
+            billed = is_search  # if no reply comes, it may have been
             reply = await exchange(request, proxy_for(request.url), CALL_SECONDS, _MOST_BYTES)
+            billed = is_search and self._service.may_bill(reply)
             # A reply may quote the request. Scrubbed here, the key can reach no message, cache or store.
             key = key_of(self._name).encode()
             return reply._replace(body=_without(key, reply.body)) if key else reply
@@ -96,7 +104,9 @@ class Calls:
         try:
             return await self._service.search(jpeg, send)
         finally:
-            self._reserved -= unspent
+            self.calls, self._under_way = self.calls + billed, self._under_way - 1
+            self._search_ended.set()
+            self._search_ended.clear()
 
 
 def _without(key: bytes, body: bytes) -> bytes:
