@@ -19,9 +19,10 @@ def main() -> None:
         if succeeded:
             os._exit(0)
 
-    from mmil.compute.threads import ONE_THREAD
+    from mmil.compute.threads import ONE_THREAD, keep_freed_memory
 
     os.environ.update(ONE_THREAD)
+    keep_freed_memory()
     from mmil.cli.app import run_command_line
 
     status = run_command_line()

@@ -14,7 +14,7 @@ from typing import Any
 
 from mmil.compute.digests import digest_of
 from mmil.compute.signals import ending_by_unwinding
-from mmil.compute.threads import ONE_THREAD
+from mmil.compute.threads import ONE_THREAD, keep_freed_memory
 from mmil.data.catalog import Catalog
 from mmil.errors import InputError, some
 from mmil.messages import count, log, to_standard_error
@@ -131,6 +131,7 @@ class _Work:
     @ending_by_unwinding()
     def __call__(self) -> None:
         to_standard_error()
+        keep_freed_memory()
         for task in self.tasks:
             try:
                 result = task.step()

@@ -1,0 +1,363 @@
+# Written by scripts/write_stub.py, from the stages' signatures.
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from mmil.errors import InputError as InputError
+
+__version__: str
+_Path: TypeAlias = str | PathLike[str]
+
+def demo(out: _Path = ..., *, per_class: int = 80, jobs: int | None = None) -> dict[str, Any]:
+    """Run the whole chain on built-in pictures; needs no download."""
+
+def run(
+    data: _Path,
+    out: _Path,
+    *,
+    route: Literal["codebook", "network"] | None = None,
+    regions: Literal["grid", "bing", "segments", "whole"] | None = None,
+    executor: Literal["local", "slurm"] = "local",
+    features: _Path = "dinov2-small",
+    max_side: int | None = None,
+    size: int | None = None,
+    tiles: int = 1,
+    crop: bool = False,
+    negative_label: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    jobs: int | None = None,
+    columns: str | None = None,
+    split: _Path | None = None,
+    method: Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"] = "mmdl",
+    clusters: int = 10,
+    words: int | None = None,
+    iterations: int = 5,
+    lambda_: float = 1.0,
+    sigma: float = 0.5,
+    portion: float = 0.7,
+    condition: bool = True,
+    solver: Literal["dense", "liblinear"] = "dense",
+    tolerance: float = 0.01,
+    memory: float = 2.0,
+    seed: int = 0,
+    levels: int | None = None,
+    classifier: Literal["network", "svm", "misvm"] | None = None,
+    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
+    hidden: int | None = None,
+    attention: int = 32,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    finetune: bool = False,
+    blocks: int = 2,
+    cost: float | None = None,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    test_fraction: float | None = None,
+    boxes: _Path | None = None,
+    max_regions: int | None = None,
+    threshold: float | None = None,
+    patch_sizes: str = "48,72,96",
+    stride: int = 16,
+    neighbours: int = 40,
+    keywords: int = 30,
+    vocabulary: _Path | None = None,
+    word_vectors: _Path | None = None,
+    dry_run: bool = False,
+    source: _Path | None = None,
+    index: _Path | None = None,
+    cache: _Path | None = None,
+    max_calls: int | None = None,
+    host_rate: float = 2.0,
+    nouns: int = 200,
+    least_bags: int = 5,
+    shards: int | None = None,
+    partition: str | None = None,
+    time: str | None = None,
+    mem: str | None = None,
+    gpus: str | None = None,
+    gpu_partition: str | None = None,
+    account: str | None = None,
+    qos: str | None = None,
+    constraint: str | None = None,
+    requeue: bool = True,
+    sbatch: str | None = None,
+    wait: bool = False,
+) -> dict[str, Any]:
+    """Run the whole chain on your data and leave model.h5 and report.html. It redoes only what changed."""
+
+def propose(
+    data: _Path,
+    out: _Path,
+    *,
+    method: Literal["grid", "bing", "segments", "whole"] = "grid",
+    boxes: _Path | None = None,
+    max_regions: int | None = None,
+    threshold: float | None = None,
+    patch_sizes: str = "48,72,96",
+    stride: int = 16,
+    max_side: int = 500,
+    features: _Path = "dinov2-small",
+    size: int | None = None,
+    tiles: int = 1,
+    negative_label: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    shard: str | None = None,
+    jobs: int | None = None,
+    columns: str | None = None,
+) -> Path:
+    """Choose the regions of each image that become its instances."""
+
+def extract(
+    data: _Path,
+    out: _Path,
+    *,
+    features: _Path = "dinov2-small",
+    max_side: int | None = None,
+    size: int | None = None,
+    tiles: int = 1,
+    crop: bool = False,
+    negative_label: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    shard: str | None = None,
+    jobs: int | None = None,
+    columns: str | None = None,
+) -> Path:
+    """Describe each region of each image by a vector."""
+
+def import_(
+    source: _Path,
+    out: _Path,
+    *,
+    labels: _Path | None = None,
+    slides: _Path | None = None,
+    columns: str | None = None,
+    negative_label: str | None = None,
+    jobs: int | None = None,
+) -> Path:
+    """Bring in bags that are vectors already, such as slides' tiles or molecules' shapes."""
+
+def split(
+    store: _Path,
+    out: _Path,
+    *,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    test_fraction: float | None = None,
+    seed: int = 0,
+) -> Path:
+    """Divide the labelled bags into train and test, keeping groups and copies together."""
+
+def learn_codebook(
+    features: _Path,
+    out: _Path,
+    *,
+    split: _Path | None = None,
+    method: Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"] = "mmdl",
+    clusters: int = 10,
+    words: int | None = None,
+    iterations: int = 5,
+    lambda_: float = 1.0,
+    sigma: float = 0.5,
+    portion: float = 0.7,
+    condition: bool = True,
+    solver: Literal["dense", "liblinear"] = "dense",
+    tolerance: float = 0.01,
+    memory: float = 2.0,
+    seed: int = 0,
+    columns: str | None = None,
+    shard: str | None = None,
+    jobs: int | None = None,
+) -> Path:
+    """Learn a dictionary of codes from the training bags."""
+
+def encode(
+    features: _Path,
+    out: _Path,
+    *,
+    codebook: _Path,
+    levels: int | None = None,
+    shard: str | None = None,
+    jobs: int | None = None,
+) -> Path:
+    """Turn each bag into one vector: each code's largest response in each cell of a pyramid."""
+
+def crawl_keywords(
+    data: _Path,
+    out: _Path,
+    *,
+    neighbours: int = 40,
+    keywords: int = 30,
+    vocabulary: _Path | None = None,
+    word_vectors: _Path | None = None,
+    dry_run: bool = False,
+    negative_label: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    shard: str | None = None,
+    jobs: int | None = None,
+    columns: str | None = None,
+    source: _Path | None = None,
+    index: _Path | None = None,
+    cache: _Path | None = None,
+    max_calls: int | None = None,
+    host_rate: float = 2.0,
+) -> Path | dict[str, int]:
+    """Gather weighted nouns for each image, from the text of similar images or from its own captions."""
+
+def train_classifier(
+    stores: _Path | Iterable[_Path],
+    out: _Path,
+    *,
+    split: _Path | None = None,
+    classifier: Literal["network", "svm", "misvm"] | None = None,
+    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
+    hidden: int | None = None,
+    attention: int = 32,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    finetune: bool = False,
+    blocks: int = 2,
+    cost: float | None = None,
+    negative_label: str | None = None,
+    memory: float = 2.0,
+    seed: int = 0,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    columns: str | None = None,
+    jobs: int | None = None,
+) -> Path:
+    """Train a model on the training bags."""
+
+def evaluate(
+    stores: _Path | Iterable[_Path],
+    *,
+    model: _Path | None = None,
+    split: _Path | None = None,
+    include_seen: bool = False,
+    synonyms: _Path | None = None,
+    tags: _Path | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    jobs: int | None = None,
+    columns: str | None = None,
+    source: _Path | None = None,
+    index: _Path | None = None,
+    cache: _Path | None = None,
+    max_calls: int | None = None,
+    host_rate: float = 2.0,
+) -> dict[str, Any]:
+    """Score a model on the test bags, or regions, keywords or pairs against the truth."""
+
+def cross_validate(
+    stores: _Path | Iterable[_Path],
+    *,
+    folds: int | None = None,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    repeats: int = 1,
+    route: Literal["codebook", "network"] | None = None,
+    method: str | None = None,
+    words: str | None = None,
+    out: _Path | None = None,
+    seed: int = 0,
+    clusters: int = 10,
+    iterations: int = 5,
+    lambda_: float = 1.0,
+    sigma: float = 0.5,
+    portion: float = 0.7,
+    condition: bool = True,
+    solver: Literal["dense", "liblinear"] = "dense",
+    tolerance: float = 0.01,
+    memory: float = 2.0,
+    columns: str | None = None,
+    jobs: int | None = None,
+    levels: int | None = None,
+    classifier: Literal["network", "svm", "misvm"] | None = None,
+    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
+    hidden: int | None = None,
+    attention: int = 32,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    finetune: bool = False,
+    blocks: int = 2,
+    cost: float | None = None,
+    negative_label: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+) -> dict[str, Any]:
+    """Fit and score on many splits, with every fitted stage refitted in each."""
+
+def predict(
+    inputs: _Path | Iterable[_Path],
+    out: _Path,
+    *,
+    model: _Path,
+    boxes: _Path | None = None,
+    instances: _Path | None = None,
+    words: _Path | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    shard: str | None = None,
+    jobs: int | None = None,
+    columns: str | None = None,
+    source: _Path | None = None,
+    index: _Path | None = None,
+    cache: _Path | None = None,
+    max_calls: int | None = None,
+    host_rate: float = 2.0,
+) -> Path:
+    """Write each bag's label and its score for each class."""
+
+def pair_regions(
+    features: _Path,
+    keywords: _Path,
+    out: _Path,
+    *,
+    model: _Path | None = None,
+    save_model: _Path | None = None,
+    split: _Path | None = None,
+    nouns: int = 200,
+    least_bags: int = 5,
+    memory: float = 2.0,
+    seed: int = 0,
+    columns: str | None = None,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    jobs: int | None = None,
+) -> Path:
+    """Give each image's keywords a box and a score."""
+
+def report(
+    stores: _Path | Iterable[_Path],
+    out: _Path,
+    *,
+    images: _Path | None = None,
+    figures: _Path | None = None,
+    figure_format: Literal["png", "svg"] = "png",
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    jobs: int | None = None,
+) -> Path:
+    """Write one page that shows the data, the scores and what was learnt. It opens offline."""
+
+def info(store: _Path) -> dict[str, Any]:
+    """Say what a store holds and how it was made."""
+
+def dump(
+    store: _Path,
+    *,
+    table: Literal["main", "bags", "skipped", "documents"] = "main",
+    format: Literal["csv", "coco"] = "csv",
+    least_score: float = 0,
+) -> Iterator[Sequence[object]] | dict[str, Any]:
+    """Print a store's main table as CSV."""
+
+def merge(shards: _Path | Iterable[_Path], out: _Path) -> Path:
+    """Join shards into what the command would have written without --shard."""
+
+def download(names: str | Iterable[str] | None = None) -> list[Path]:
+    """Fetch pretrained weights now, for nodes with no network."""
