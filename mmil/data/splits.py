@@ -1,29 +1,53 @@
-"""Stratified splits that keep groups and copies together."""
+"""Stratified splits that keep groups, copies and near-copies together."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
+from mmil.compute.digests import digest_of
 from mmil.data.catalog import Catalog
 
 _MOST_UNITS, _LUMPS = 3000, 4  # for each stratum and fold
 
 
 def units(catalog: Catalog) -> np.ndarray:
-    """Number the bags so that those tied by a group or by a copied image, even through others, share a number."""
-    parent = list(range(len(catalog.bags)))
-
-    def root(bag: int) -> int:
-        while parent[bag] != bag:
-            parent[bag] = bag = parent[parent[bag]]
-        return bag
+    """Number the bags so that those tied by a group, a copy or a near-copy, even through others, share a number."""
+    from mmil.compute.neighbours import components
 
     first: dict[object, int] = {}
-    for i, bag in enumerate(catalog.bags):
-        for tie in (*bag.digests(), *([("group", bag.group)] if bag.group else [])):
-            low, high = sorted((root(i), root(first.setdefault(tie, i))))
-            parent[high] = low
-    return np.unique([root(i) for i in range(len(parent))], return_inverse=True)[1]
+    ties = [
+        (i, first.setdefault(tie, i))
+        for i, bag in enumerate(catalog.bags)
+        for tie in (*bag.digests(), bag.group and ("group", bag.group))
+        if tie
+    ]
+    bag, chain = chains_of_near_copies(catalog)
+    alike = np.column_stack([bag, bag[np.unique(chain, return_index=True)[1]][chain]])
+    return components(len(catalog.bags), np.concatenate([np.array(ties, int).reshape(-1, 2), alike]))
+
+
+def chains_of_near_copies(catalog: Catalog, others: Sequence[bytes] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """The bag of each image that has an appearance; and for those, then `others`, a number that near-copies share."""
+    known = [(i, image.appearance) for i, bag in enumerate(catalog.bags) for image in bag.images if image.appearance]
+    bag = np.array([i for i, _ in known], int)
+    if not known:
+        return bag, np.arange(len(others))
+    from mmil.images.near_copies import near_copies
+
+    member = np.pad(strata(catalog.labels), ((0, len(others)), (0, 0)))
+    owner = np.concatenate([bag, len(catalog.bags) + np.arange(len(others))])
+    return bag, near_copies([*(appearance for _, appearance in known), *others], owner, member)
+
+
+def drawing_order(catalog: Catalog, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The units, shuffled by a seeded hash of their names, so that adding bags leaves the others in their order."""
+    names: dict[int, str] = {}
+    for number, bag in zip(unit.tolist(), catalog.bags, strict=True):
+        name = bag.group or bag.name
+        names[number] = min(name, names.get(number, name))
+    salt = rng.bytes(16)
+    return np.argsort([digest_of(salt + names[number].encode()) for number in range(len(names))], kind="stable")
 
 
 def strata(labels: np.ndarray) -> np.ndarray:
@@ -32,14 +56,19 @@ def strata(labels: np.ndarray) -> np.ndarray:
     return np.column_stack([present, labels.any(axis=1) & ~present.any(axis=1)])
 
 
-def take(member: np.ndarray, unit: np.ndarray, quota: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw whole units until each stratum has its quota of bags, or is as near as units allow.
+def named_strata(catalog: Catalog) -> tuple[np.ndarray, np.ndarray]:
+    """A catalog's `strata`, and their names."""
+    return strata(catalog.labels), np.array([*catalog.classes, catalog.negative_label or "(none)"], object)
+
+
+def take(member: np.ndarray, unit: np.ndarray, quota: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Take whole units, in `order`, until each stratum has its quota of bags, or is as near as units allow.
 
     member: (B, S) bool.  unit: (B,).  quota: (S,).  Returns (B,) bool.
     """
     counts = np.zeros((unit.max(initial=-1) + 1, member.shape[1]), np.int32)
     np.add.at(counts, unit, member)
-    order, taken, held = rng.permutation(len(counts)), np.zeros(len(counts), bool), np.zeros_like(quota)
+    taken, held = np.zeros(len(counts), bool), np.zeros_like(quota)
     for stratum in np.argsort(member.sum(axis=0), kind="stable"):
         candidates = order[counts[order, stratum] > 0]
         for exact in (True, False):
@@ -57,11 +86,11 @@ def take(member: np.ndarray, unit: np.ndarray, quota: np.ndarray, rng: np.random
     return taken[unit]
 
 
-def hold_out(labels: np.ndarray, unit: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+def hold_out(labels: np.ndarray, unit: np.ndarray, fraction: float, order: np.ndarray) -> np.ndarray:
     """(B,) bool: `fraction` of each stratum, with at least one bag on each side where it has two."""
     member = strata(labels)
     sizes = member.sum(axis=0)
-    return take(member, unit, np.clip(np.round(fraction * sizes).astype(int), 1, np.maximum(sizes - 1, 0)), rng)
+    return take(member, unit, np.clip(np.round(fraction * sizes).astype(int), 1, np.maximum(sizes - 1, 0)), order)
 
 
 def _lumped(unit: np.ndarray, stratum: np.ndarray, folds: int) -> np.ndarray:

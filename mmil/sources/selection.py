@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from mmil.compute.digests import digest_of
 from mmil.data import splits
-from mmil.data.catalog import Catalog, settle_validation
+from mmil.data.catalog import Bag, Catalog, settle_validation
 from mmil.data.path_tables import PATH, split_of
 from mmil.data.tables import Row, plain_name, read_table
 from mmil.errors import InputError, some
@@ -60,13 +62,18 @@ class Training:
 
     def header(self, kind: str, stage: str, settings: dict[str, Any]) -> Header:
         """The header of a fit on these bags. Its recipe changes with the bags and with the split."""
-        inputs = digest_of(f"{self.catalog.fingerprint()} {sorted(self.history.split.items())}".encode())
+        split, appearances = sorted(self.history.split.items()), len(self.history.appearances)
+        inputs = digest_of(f"{self.catalog.fingerprint()} {split} {appearances}".encode())
         header = self.source.header.then(kind, stage, settings | {"bags": len(self.indices), "inputs": inputs})
         return replace(header, history=self.history)
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """Each bag's fold in an inner split."""
-        return splits.folds(self.catalog.labels, splits.units(self.catalog), count, np.random.default_rng(seed))
+        return splits.folds(self.catalog.labels, self._units, count, np.random.default_rng(seed))
+
+    @cached_property
+    def _units(self) -> np.ndarray:
+        return splits.units(self.catalog)
 
     @property
     def classes_only(self) -> Catalog:
@@ -75,10 +82,12 @@ class Training:
 
 
 def training_bags(source: Stored, split: SplitTable | None) -> Training:
+    """The labelled bags that train a classifier, or a refusal if they cannot."""
     source.catalog.require_whole(source.path)
     source.catalog.require_labels(source.path)
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
-    return record_training(source, indices, _teachable(source.catalog.take(indices), source.path), parts)
+    require_learnable(source.catalog, parts, source.path)
+    return record_training(source, indices, _with_teachable_classes(source.catalog.take(indices), source.path), parts)
 
 
 def bags_to_fit(source: Stored, split: SplitTable | None, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -91,6 +100,7 @@ def bags_to_fit(source: Stored, split: SplitTable | None, usable: np.ndarray) ->
 
 
 def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: np.ndarray | None) -> Training:
+    """The training bags, with a history to which they and the split have been added."""
     upstream, bags = source.header.history, source.catalog.bags
     history = History(
         upstream.digests.union(*(bag.digests() for bag in taken.bags)),
@@ -98,44 +108,93 @@ def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: 
         {}
         if parts is None
         else {(bag.name, bag.digest): str(part) for bag, part in zip(bags, parts, strict=True) if part},
+        upstream.appearances | {image.appearance for bag in taken.bags for image in bag.images if image.appearance},
     )
     return Training(source, indices, taken, history)
 
 
-def _teachable(catalog: Catalog, path: Path) -> Catalog:
-    present, absent = (catalog.labels > 0).any(axis=0), (catalog.labels < 0).any(axis=0)
-    classes = np.array(catalog.classes, object)
-    if not (present & absent).any():
-        found = f"only the class {some(classes[present].tolist())}" if present.any() else "no class"
+def require_learnable(catalog: Catalog, parts: np.ndarray | None, path: Path) -> None:
+    """Refuse training bags that cannot teach a class, and test bags that share none with them."""
+    member, names = splits.named_strata(catalog)
+    train = catalog.labelled if parts is None else catalog.labelled & (parts == "train")
+    trained = member[train].any(axis=0)
+    if not _teachable(catalog.labels[train]).any():
+        found = f"only the class {some(names[trained].tolist())}" if trained.any() else "no class"
+        if _teachable(catalog.labels).any():
+            raise InputError(
+                f"{path}: its split has {found} to train on, and a classifier needs two; draw another with "
+                "--test-fraction, an option of `run` and `split`"
+            )
         raise InputError(f"{path}: the training bags have {found}; add a second class, or bags with a --negative-label")
-    if not (present & absent).all():
-        lacking = some(classes[~(present & absent)].tolist())
+    if parts is not None and (tested := member[parts == "test"].any(axis=0)).any() and not (tested & trained).any():
+        raise InputError(
+            f"{path}: its test bags ({some(names[tested].tolist())}) share no class with its training bags "
+            f"({some(names[trained].tolist())}); check the labels, or draw another split with --test-fraction"
+        )
+
+
+def _teachable(labels: np.ndarray) -> np.ndarray:
+    """(C,) bool: the classes that some bags have and others lack."""
+    return np.asarray((labels > 0).any(axis=0) & (labels < 0).any(axis=0))
+
+
+def _with_teachable_classes(catalog: Catalog, path: Path) -> Catalog:
+    classes, kept = np.array(catalog.classes, object), _teachable(catalog.labels)
+    if not kept.all():
+        lacking = some(classes[~kept].tolist())
         log.warning(f"{path}: leaving out {lacking}: a class needs training bags both with it and without it")
-    return replace(catalog, classes=classes[present & absent].tolist(), labels=catalog.labels[:, present & absent])
+    return replace(catalog, classes=classes[kept].tolist(), labels=catalog.labels[:, kept])
+
+
+def bags_to_test(scorable: np.ndarray, parts: np.ndarray | None, path: Path) -> list[int]:
+    """Which of the `scorable` bags the split holds out: all, if there is no split."""
+    tests: list[int] = np.flatnonzero(scorable if parts is None else scorable & (parts == "test")).tolist()
+    if not tests:
+        raise InputError(f"{path}: no labelled test bag to score; give a --split that has some, or use `predict`")
+    return tests
 
 
 def bags_to_score(
     source: Source, scorable: np.ndarray, history: History, split: SplitTable | None, include_seen: bool
 ) -> tuple[list[int], dict[str, Any]]:
-    """Which of the `scorable` bags to score, given what a fit saw, and the counts that go with every result."""
+    """Which of the `scorable` bags to score, given what a fit saw, and the counts that go with every result.
+
+    Near-copies among image files are known only once those are read: `without_seen` leaves them out then.
+    """
     source.catalog.require_whole(source.path)
-    bags = [source.identify(index) for index in range(len(scorable))]
-    parts = parts_of(replace(source.catalog, bags=bags), source.path, split, history, source.header.history)
-    tests = np.flatnonzero(scorable if parts is None else scorable & (parts == "test")).tolist()
-    if not tests:
-        raise InputError(
-            f"{source.path}: no labelled test bag to score; give a --split that has some, or use `predict`"
-        )
-    unseen = [index for index in tests if not history.saw(bags[index])]
-    if not unseen and not include_seen:
-        raise InputError(
-            f"{source.path}: the model was fitted on all {count(len(tests), 'bag')} to score, or their groups; "
-            "hold some out with `mmil split` and fit again, or pass --include-seen"
-        )
-    chosen, seen = tests if include_seen else unseen, len(tests) - len(unseen)
-    return chosen, {
-        "bags": len(chosen),
-        "seen": seen,
+    catalog = replace(source.catalog, bags=[source.identify(index) for index in range(len(scorable))])
+    parts = parts_of(catalog, source.path, split, history, source.header.history)
+    tests, near = bags_to_test(scorable, parts, source.path), history.saw_near_copies(catalog)
+    counts = {
+        "seen": 0,
         "include_seen": include_seen,
-        "skipped": len(source.catalog.skipped),
+        "unlisted": 0 if parts is None else int((scorable & (parts == "")).sum()),
+        "skipped": len(catalog.skipped),
     }
+    return _leave_out(
+        tests, {index for index in tests if near[index] or history.saw(catalog.bags[index])}, counts, source
+    )
+
+
+def without_seen(
+    source: Source, read: dict[int, Bag], history: History, counts: dict[str, Any]
+) -> tuple[list[int], dict[str, Any]]:
+    """The result of `bags_to_score` again, now that its bags have been `read` and their appearances are known."""
+    seen = set()
+    if not any(image.appearance for index in read for image in source.catalog.bags[index].images):
+        near = history.saw_near_copies(replace(source.catalog.take(list(read)), bags=list(read.values())))
+        seen = {index for index in compress(read, near) if not history.saw(read[index])}
+    return _leave_out(list(read), seen, counts, source)
+
+
+def _leave_out(
+    tests: list[int], seen: set[int], counts: dict[str, Any], source: Source
+) -> tuple[list[int], dict[str, Any]]:
+    chosen = [index for index in tests if counts["include_seen"] or index not in seen]
+    counts = counts | {"bags": len(chosen), "seen": counts["seen"] + len(seen)}
+    if not chosen:
+        raise InputError(
+            f"{source.path}: the model was fitted on all {count(counts['seen'], 'bag')} to score, or their groups "
+            "or near-copies; hold some out with `mmil split` and fit again, or pass --include-seen"
+        )
+    return chosen, counts

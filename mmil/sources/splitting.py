@@ -1,5 +1,6 @@
-"""Draw a split of a catalog, and write it as a table."""
+"""Draw a split of a catalog, check it, and write it as a table."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,16 @@ import numpy as np
 from mmil.data import splits
 from mmil.data.catalog import Catalog
 from mmil.data.tables import table_bytes
-from mmil.errors import InputError
+from mmil.errors import InputError, some
 from mmil.messages import count
+from mmil.sources.selection import SplitTable, bags_to_test, parts_of, require_learnable
 from mmil.stores.outputs import claim_text
 
 TEST_FRACTION = 0.2
 
 
 def write_split(catalog: Catalog, train: np.ndarray, test: np.ndarray, out: Path, store: Path) -> None:
+    """Write the table that --split reads. `store` is the input, which `out` may not be."""
     rows = [(catalog.bags[i].name, "train" if train[i] else "test") for i in np.flatnonzero(train | test)]
     with claim_text(out, header := b"name,split\n", [store]) as (_, file):
         file.write(header + table_bytes(rows))
@@ -28,31 +31,103 @@ def draw_split(
     test_fraction: float | None,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which bags train and which test."""
+    """Which bags train and which test. Adding a few bags to the catalog moves at most a few others."""
+    if per_class and test_fraction:
+        raise InputError("give --per-class or --test-fraction, not both")
     if test_per_class and not per_class:
         raise InputError("--test-per-class needs --per-class")
     catalog.require_whole(store)
-    labelled, unit = catalog.labelled, splits.units(catalog)
     catalog.require_labels(store)
+    labelled, unit = catalog.labelled, splits.units(catalog)
+    order = splits.drawing_order(catalog, unit, rng)
     if per_class is None:
-        test = splits.hold_out(catalog.labels, unit, test_fraction or TEST_FRACTION, rng) & labelled
+        test = splits.hold_out(catalog.labels, unit, test_fraction or TEST_FRACTION, order) & labelled
         train = labelled & ~test
     else:
-        member = splits.strata(catalog.labels)
+        member, names = splits.named_strata(catalog)
         member = member if catalog.negative_label else member[:, :-1]
-        for name, size in zip([*catalog.classes, catalog.negative_label], member.sum(axis=0), strict=False):
+        for name, size in zip(names, member.sum(axis=0), strict=False):
             if size < per_class + (test_per_class or 0):
                 asked = f"--per-class {per_class}" + (
                     f" and --test-per-class {test_per_class}" if test_per_class else ""
                 )
                 raise InputError(f"{store}: class {name} has {count(size, 'bag')}, too few for {asked}")
-        train = splits.take(member, unit, np.full(member.shape[1], per_class), rng) & labelled
+        train = splits.take(member, unit, np.full(member.shape[1], per_class), order) & labelled
         test = labelled & ~train
         if test_per_class:
-            test &= splits.take(member & test[:, None], unit, np.full(member.shape[1], test_per_class), rng)
-    if not (train.any() and test.any()):
-        raise InputError(
-            f"{store}: its {count(labelled.sum(), 'labelled bag')}, in {count(len(set(unit[labelled])), 'group')}, "
-            f"leave none to {'test' if train.any() else 'train'} on; add images or ask for fewer"
-        )
+            test &= splits.take(member & test[:, None], unit, np.full(member.shape[1], test_per_class), order)
+    _require_both_sides(store, catalog, unit, train, test)
     return train, test
+
+
+def _require_both_sides(store: Path, catalog: Catalog, unit: np.ndarray, train: np.ndarray, test: np.ndarray) -> None:
+    """A rare class may go untested, but a test of fewer than two classes would tell nothing."""
+    advice = "add images or ask for fewer"
+    if any(bag.group for bag in catalog.bags):
+        advice += ", or pass --columns group=none with the data if its groups need not stay together"
+
+    def size(bags: np.ndarray) -> str:
+        return f"{count(bags.sum(), 'labelled bag')}, in {count(len(set(unit[bags])), 'group')}"
+
+    if not (train.any() and test.any()):
+        side = "test" if train.any() else "train"
+        raise InputError(f"{store}: its {size(catalog.labelled)}, leave none to {side} on; {advice}")
+    member, names = splits.named_strata(catalog)
+    on_both = member[train].any(axis=0) & member[test].any(axis=0)
+    if on_both.sum() < 2 <= member.any(axis=0).sum():
+        lacking = np.argmax(member.any(axis=0) & ~on_both)
+        raise InputError(
+            f"{store}: class {names[lacking]} has {size(member[:, lacking])}, too few to both train and test; {advice}"
+        )
+
+
+def shortfalls(
+    catalog: Catalog, train: np.ndarray, test: np.ndarray, per_class: int | None, test_per_class: int | None
+) -> Iterator[str]:
+    """Where a drawn split is not what was asked for, in words."""
+    member, names = splits.named_strata(catalog)
+    is_class = member.any(axis=0) & np.append(np.ones(len(catalog.classes), bool), bool(catalog.negative_label))
+    for side, bags, option, asked in (
+        ("training", train, "--per-class", per_class),
+        ("test", test, "--test-per-class", test_per_class),
+    ):
+        sizes = member[bags].sum(axis=0)
+        if (empty := is_class & (sizes == 0)).any():
+            yield f"no {side} bag of {some(names[empty].tolist())}: too few bags or groups for both sides"
+        if asked and (off := np.flatnonzero(is_class & (sizes > 0) & (sizes != asked))).size:
+            found = some([f"{names[c]} has {sizes[c]}" for c in off])
+            yield f"{option} {asked} is met as nearly as groups, near-copies and shared labels allow: {found}"
+
+
+def check_split(
+    catalog: Catalog,
+    data: Path,
+    table: SplitTable | None,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    test_fraction: float | None = None,
+    seed: int = 0,
+) -> bool:
+    """Make every refusal of splitting, training and scoring that the names, labels and groups alone foretell.
+
+    Returns whether a split must be drawn: not if `table` gives one, nor if the data set has its own and no option
+    asks for another.
+    """
+    asked = bool(per_class or test_per_class or test_fraction)
+    if table and asked:
+        raise InputError("give --split or the options that draw one, not both")
+    catalog.require_labels(data)
+    require_learnable(catalog, None, data)
+    parts = parts_of(catalog, data, table)
+    draws = not table and (asked or parts is None or not (catalog.labelled & (parts == "test")).any())
+    if draws:
+        train, test = draw_split(data, catalog, per_class, test_per_class, test_fraction, np.random.default_rng(seed))
+        parts = np.select([train, test], ["train", "test"], "")
+    require_learnable(catalog, parts, data)
+    trained = {catalog.bags[index].group for index in np.flatnonzero(catalog.labelled & (parts == "train"))} - {""}
+    if all(catalog.bags[index].group in trained for index in bags_to_test(catalog.labelled, parts, data)):
+        raise InputError(
+            f"{data}: every test bag shares its group with a training bag; draw another split with --test-fraction, "
+            "or pass --columns group=none if its groups need not stay together"
+        )
+    return draws

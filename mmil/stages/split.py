@@ -5,10 +5,9 @@ from typing import Annotated
 
 import numpy as np
 
-from mmil.errors import InputError
 from mmil.messages import count, log
 from mmil.options import Help, Out, PerClass, Seed, TestPerClass, stage
-from mmil.sources.splitting import TEST_FRACTION, draw_split, write_split
+from mmil.sources.splitting import TEST_FRACTION, draw_split, shortfalls, write_split
 from mmil.stores.reading import Store
 
 
@@ -24,15 +23,15 @@ def split(
     ] = None,
     seed: Seed = 0,
 ) -> Path:
-    """Divide the labelled bags into train and test, keeping groups and copies together.
+    """Divide the labelled bags into train and test, keeping groups, copies and near-copies together.
 
     Example: mmil split features.h5 --per-class 100 --seed 0 -o split.csv
     """
-    if per_class and test_fraction:
-        raise InputError("give --per-class or --test-fraction, not both")
     with Store(store) as opened:
         catalog = opened.catalog
     train, test = draw_split(store, catalog, per_class, test_per_class, test_fraction, np.random.default_rng(seed))
     write_split(catalog, train, test, out, store)
+    for shortfall in shortfalls(catalog, train, test, per_class, test_per_class):
+        log.warning(f"{out}: {shortfall}")
     log.info(f"{out}: {count(train.sum(), 'training bag')} and {count(test.sum(), 'test bag')}")
     return out

@@ -1,0 +1,137 @@
+import io
+
+import numpy as np
+import pytest
+from helpers import SHARED, arrays, needs_shared, picture, read_csv, write_csv
+from PIL import Image, ImageEnhance
+from scipy.sparse import coo_array, csgraph
+
+import mmil
+from mmil.compute import neighbours
+from mmil.data.samples import sample_pictures
+from mmil.images.appearance import appearance
+from mmil.images.near_copies import near_copies
+from mmil.images.pictures import Picture
+
+
+@pytest.fixture(scope="module")
+def photos():
+    return [image for _, image in sample_pictures(6, 0)]
+
+
+def looks(image, quality=90):
+    image.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return appearance(Picture(file.getvalue()))
+
+
+def chains(appearances, classes=None):
+    member = np.zeros((len(appearances), 0), bool) if classes is None else np.eye(max(classes) + 1, dtype=bool)[classes]
+    return near_copies(appearances, np.arange(len(appearances)), member).tolist()
+
+
+def test_the_stored_form_is_upright_luma_row_by_row():
+    image = Image.new("RGB", (200, 100), "blue")
+    image.paste("red", (100, 0, 200, 50))
+    image.save(file := io.BytesIO(), "PNG")
+    grid = np.frombuffer(appearance(Picture(file.getvalue())), np.uint8).reshape(32, 32)
+    assert grid[[4, 4, 28, 28], [4, 28, 4, 28]].tolist() == [29, 76, 29, 29]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda image: image,
+        lambda image: image.resize((160, 120)),
+        lambda image: image.crop((25, 0, 310, 220)),
+        lambda image: ImageEnhance.Brightness(image).enhance(1.2),
+        lambda image: ImageEnhance.Contrast(image.convert("L")).enhance(0.8),
+    ],
+)
+def test_each_copy_joins_its_original_and_no_other(photos, edit):
+    found = chains([*map(looks, photos), *(looks(edit(image), 40) for image in photos)])
+    assert found == [*range(len(photos))] * 2
+
+
+def test_the_frames_of_a_pan_are_one_chain(photos):
+    frames = [photos[0].crop((x, 20, x + 200, 220)) for x in range(0, 120, 8)]
+    assert chains([*map(looks, frames + photos[1:])]) == [0] * 15 + [*range(1, len(photos))]
+
+
+def test_different_animals_before_one_camera_stay_apart(photos):
+    rng, frames = np.random.default_rng(0), []
+    for animal in photos[1:7]:
+        frames.append(photos[0].copy())
+        frames[-1].paste(animal.resize((64, 48)), tuple(rng.integers(20, 170, 2).tolist()))
+    assert chains([*map(looks, frames)]) == [*range(6)]
+
+
+def test_blank_pictures_and_like_shapes_stay_apart(tmp_path):
+    images = [Image.open(picture(tmp_path / f"{seed}.png", ["dots"], seed)) for seed in range(3)]
+    images += [Image.new("L", (128, 128), 100) for _ in range(4)]
+    images[-1].paste(200, (30, 30, 60, 60))
+    images[-2].paste(200, (38, 34, 68, 64))
+    assert chains([*map(looks, images)]) == [*range(7)]
+
+
+def test_a_class_of_look_alike_parts_is_not_one_chain_but_its_copies_are_found(photos):
+    rng, design = np.random.default_rng(0), np.asarray(photos[0].convert("L"))
+    grains = np.kron(rng.normal(0, 4, (20, 30, 40)), np.ones((8, 8)))
+    parts = [Image.fromarray((design + grain).clip(0, 255).astype(np.uint8)) for grain in grains]
+    appearances = [*map(looks, parts), looks(parts[0], 70), *map(looks, photos[1:])]
+    assert len(set(chains(appearances)[:21])) == 1  # as a minority, they are neighbouring frames
+    assert chains(appearances, [0] * 21 + [1] * (len(photos) - 1))[:21] == [*range(20), 0]
+
+
+def test_neighbours_equal_those_of_all_pairs_and_cells_find_the_close_ones(monkeypatch):
+    rng = np.random.default_rng(0)
+    vectors = np.tile(rng.normal(size=(700, 8)), (2, 1)) + rng.normal(0, 0.02, (1400, 8))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+    nearest = np.argsort(-vectors.astype(float) @ vectors.T)[:, 1:4]
+    expected = {(min(i, j), max(i, j)) for i, row in enumerate(nearest) for j in row}
+    assert {*map(tuple, neighbours.neighbour_pairs(vectors, 3, 0))} == expected
+    monkeypatch.setattr(neighbours, "_MOST_EXACT", 100)
+    monkeypatch.setattr(neighbours, "_CELL", 20)
+    assert {*map(tuple, neighbours.neighbour_pairs(vectors, 3, 0))} >= {(i, i + 700) for i in range(700)}
+
+
+@pytest.mark.parametrize("edges", [0, 100, 300])
+def test_components_equal_scipy_s(edges):
+    pairs = np.random.default_rng(0).integers(300, size=(edges, 2))
+    expected = csgraph.connected_components(coo_array((np.ones(edges), pairs.T), (300, 300)), directed=False)[1]
+    assert neighbours.components(300, pairs).tolist() == expected.tolist()
+
+
+@pytest.fixture
+def triplets(photos, tmp_path):
+    """Each photo, re-saved and resized, under labels that cannot be seen."""
+    for i, image in enumerate(photos):
+        (folder := tmp_path / "data" / ("heads", "tails")[i % 2]).mkdir(parents=True, exist_ok=True)
+        image.save(folder / f"{i}_photo.png")
+        image.save(folder / f"{i}_saved.jpg", quality=60)
+        image.resize((240, 180)).save(folder / f"{i}_small.jpg")
+    return mmil.extract(tmp_path / "data", "features.h5", features="hog")
+
+
+def test_near_copies_are_on_one_side_of_every_split(triplets):
+    sides = {(row["name"].split("_")[0], row["split"]) for row in read_csv(mmil.split(triplets, "split.csv"))}
+    assert len(sides) == 30
+    assert mmil.cross_validate([triplets], folds=3, method="kmeans", words="16")["accuracy"] < 0.75
+
+
+def test_evaluate_leaves_out_near_copies_and_counts_unlisted_bags(triplets):
+    names = {name.split("/")[1].split(".")[0]: name for name in arrays(triplets)["bags/name"]}
+    rows = [(names[f"{i}_photo"], "train") for i in range(20)] + [(names[f"{i}_small"], "test") for i in range(30)]
+    model = mmil.train_classifier([triplets], "model.h5", split=write_csv("s.csv", ("name", "split"), *rows))
+    assert arrays(model)["seen/appearance"].shape == (20, 1024)
+    result = mmil.evaluate([triplets], model=model)
+    assert (result["bags"], result["seen"], result["unlisted"]) == (10, 20, 40)
+
+
+@needs_shared
+@pytest.mark.parametrize(("name", "least", "most"), [("busi", 560, 620), ("magnetic_tile", 115, 145)])
+def test_real_repeats_are_found_without_their_group_column(name, least, most):
+    rows = read_csv(SHARED / name / "labels.csv")
+    chain = np.array(chains([appearance(Picture((SHARED / name / row["path"]).read_bytes())) for row in rows]))
+    group = np.array([row["group"] for row in rows])
+    assert (chain[:, None] == chain)[np.triu(group[:, None] == group, 1)].mean() > 0.9
+    assert least < chain.max() < most
