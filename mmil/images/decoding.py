@@ -14,19 +14,16 @@ class Decoding(NamedTuple):
     @classmethod
     def of(cls, recipe: Mapping[str, Mapping[str, Any]]) -> Self:
         """The decoding of the last stage in `recipe` that read images."""
-        settings = recipe.get("extract", recipe.get("propose"))
-        if settings is None:
-            return cls()
+        settings = recipe.get("extract", recipe.get("propose", {}))
         if "decoding" not in settings:
-            return cls(stretch=False)
+            return cls(stretch="extract" not in recipe)
         value_range, channels = settings["decoding"]["value_range"], settings["decoding"]["channels"]
         return cls(value_range and tuple(value_range), channels and tuple(channels))
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """As a recipe holds it."""
+    def settings(self, as_before: bool) -> dict[str, Any]:
+        """As a recipe holds it. `as_before` says that the images decode as under a recipe that records nothing."""
         chosen = {"value_range": self.value_range, "channels": self.channels}
-        return {name: list(value) if value else None for name, value in chosen.items()}
+        return {name: list(value) if value else None for name, value in chosen.items()} | {"as_before": as_before}
 
     @property
     def is_chosen(self) -> bool:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 from mmil.features.hub import locate
 from mmil.features.scaling import unit
@@ -65,14 +66,14 @@ def text_model(revision: str | None) -> Callable[[str], np.ndarray]:
     import torch
     from tokenizers import Tokenizer
 
-    from mmil.features.backbones.backbone import load_pretrained
+    from mmil.features.backbones.transformers_models import load_pretrained
 
     found = locate(TEXT_MODEL, revision)
     model, tokenizer = load_pretrained(found), Tokenizer.from_file(str(found.folder / "tokenizer.json"))
     tokenizer.no_padding()
 
+    @single_threaded_libraries()
     def embed(word: str) -> np.ndarray:
-        torch.set_num_threads(1)
         return np.asarray(model(torch.tensor([tokenizer.encode(word).ids])).last_hidden_state[0].mean(dim=0))
 
     return embed

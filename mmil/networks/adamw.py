@@ -24,6 +24,11 @@ class AdamW:
     @torch.no_grad()
     def step(self, gradients: list[Tensor], decay: float) -> None:
         """`decay` scales the learning rates."""
+        # The fused kernel walks through memory, so a gradient must be laid out as its weight is: channels last, say.
+        gradients = [
+            gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+            for weight, gradient in zip(self.weights, gradients, strict=True)
+        ]
         start = 0
         for weights, rate, weight_decay in self._groups:
             own = slice(start, start := start + len(weights))

@@ -84,7 +84,6 @@ def train(
     state = _State(optimiser, checkpoint.saved(part))
 
     def gradient(piece: np.ndarray, piece_seed: int) -> tuple[Sequence[Tensor], float]:
-        torch.set_num_threads(1)
         logits = network([bags.inputs(i) for i in piece], torch.Generator().manual_seed(int(piece_seed)))
         losses, out = loss(logits, piece).sum(dim=0), held[:, piece].to(logits.device)
         gradients = torch.autograd.grad(losses[~out].sum() / schedule.batch, weights, materialize_grads=True)
@@ -103,7 +102,7 @@ def train(
                 total: list[Tensor] = []
                 for gradients, error in (pool.map if len(pieces) > 1 else map)(gradient, pieces, seeds):
                     state.error += error
-                    total = [*map(torch.add, total, gradients)] if total else [each.contiguous() for each in gradients]
+                    total = [*map(torch.add, total, gradients)] if total else list(gradients)
                 optimiser.step(total, 1 - step / (batches * schedule.epochs))
                 state.steps += 1
                 if state.steps % batches == 0:
@@ -153,7 +152,6 @@ def mix_experts(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:
     logits = torch.full((len(network.mix), *bags.labels.T.shape), torch.nan)
 
     def score(piece: np.ndarray) -> None:
-        torch.set_num_threads(1)
         with torch.no_grad():
             members = network([bags.inputs(i) for i in piece]).cpu()
         logits[:, :, piece] = members.transpose(1, 2)[:, :, bags.fold[piece], range(len(piece))]

@@ -21,8 +21,6 @@ CELLS = (8, 11, 16, 23, 32, 45, 64, 90, 128, 181, 256)  # along a side: windows 
 SHAPES = [(rows, columns) for i, rows in enumerate(CELLS) for j, columns in enumerate(CELLS) if abs(i - j) <= 5]
 PER_SHAPE, OVERLAP = 150, 0.5
 
-cv2.setNumThreads(0)
-
 
 def normed_gradients(pixels: np.ndarray) -> Iterator[np.ndarray]:
     """The map of each of SHAPES, from a SIDE x SIDE uint8 image."""

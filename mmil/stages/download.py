@@ -22,5 +22,7 @@ def download(
     """
     found = [locate(name) for name in ([names] if isinstance(names, str) else names or [BACKBONE, TEXT_MODEL])]
     for model in found:
+        if not model.is_timm and "vocab_size" not in model.settings("config.json"):
+            model.processor_settings()
         log.info(f"{model.name}: ready")
     return [model.folder for model in found]

@@ -1,124 +1,129 @@
-"""A pretrained image network from transformers, as a map from pixels to a grid of tokens and one vector."""
+"""A pretrained image network, as a map from pixels to a grid of tokens and one vector."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from mmil.compute.batching import Batcher
 from mmil.compute.devices import choose_device, choose_precision, has_onednn
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
-from mmil.features.backbones.settings import BATCH, SIZE
+from mmil.features.backbones.normalisation import unrecorded_normalisation
+from mmil.features.backbones.settings import BATCH, SIZE, locate_again
 from mmil.features.hub import Pretrained
 
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_LEADING_TOKENS = 16  # at most: a class token and registers
 
 
-def load_pretrained(found: Pretrained) -> Any:
-    """The model in float32. No code and no pickle of its authors is run."""
-    import transformers
+class LibraryModel(Protocol):
+    """What differs between the libraries that models come from."""
 
-    torch.set_num_threads(1)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        return transformers.AutoModel.from_pretrained(
-            found.folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, local_files_only=True
-        ).requires_grad_(False)
-    except Exception as error:  # transformers, safetensors and each architecture have their own
-        raise InputError(f"{found.name}: transformers cannot load it: {str(error).strip().splitlines()[0]}") from error
+    module: Any
+    is_transformer: bool
+
+    def grid_shape(self, height: int, width: int) -> tuple[int, int]: ...
+
+    def __call__(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]: ...
+
+
+def _loaded(found: Pretrained, size: int) -> LibraryModel:
+    if found.is_timm:
+        from mmil.features.backbones.timm_models import TimmModel
+
+        return TimmModel(found, size)
+    from mmil.features.backbones.transformers_models import TransformersModel
+
+    return TransformersModel(found)
 
 
 class Backbone:
-    """`tuned` replaces weights by name. The last `trainable_blocks` stay plain torch, for fine-tuning."""
+    """The network that a recipe's `settings` name, ready for images of any height and width that it allows.
 
+    `tuned` replaces weights by name. The last `trainable_blocks` stay plain torch, for fine-tuning.
+    """
+
+    @single_threaded_libraries()
     def __init__(
         self,
-        found: Pretrained,
-        size: int,
+        settings: Mapping[str, Any],
         device: str,
         precision: str,
         tuned: Mapping[str, np.ndarray],
         trainable_blocks: int = 0,
     ) -> None:
-        self.name, self.device = found.name, choose_device(device)
-        self._dtype = choose_precision(precision, self.device)
-        model = load_pretrained(found)
-        self._model = model = getattr(model, "vision_model", model).to(self.device)
-        if "pixel_values" not in inspect.signature(model.forward).parameters:
-            raise InputError(f"{found.name}: is not an image model")
-        model.load_state_dict({name: torch.from_numpy(values) for name, values in tuned.items()}, strict=False)
-        self._options = {"interpolate_pos_encoding": True} if model.config.model_type in _ONE_SIZE else {}
-        normal = _IMAGENET | found.settings("preprocessor_config.json")
-        self._mean, self._deviation = (255 * torch.tensor(normal[name], device=self.device) for name in _IMAGENET)
+        self.device = choose_device(device)
+        dtype, found = choose_precision(precision, self.device), locate_again(settings)
+        self.name, self._model = found.name, _loaded(found, settings["size"])
+        module = self._model.module.to(self.device)
+        module.load_state_dict({name: torch.from_numpy(values) for name, values in tuned.items()}, strict=False)
+        constants = settings.get("normalisation") or unrecorded_normalisation(found)
+        self._mean, self._std = (255 * torch.tensor(constants[name], device=self.device) for name in ("mean", "std"))
         blocks = self._blocks()
         frozen = blocks[: max(0, len(blocks) - trainable_blocks)]
         for block in blocks[len(frozen) :]:
             block.requires_grad_(True)
-        packed = has_onednn(self.device) and hasattr(model.config, "num_attention_heads")
-        self._autocast = self._dtype == torch.bfloat16 and (trainable_blocks > 0 or not packed)
+        packed = has_onednn(self.device) and self._model.is_transformer
+        self._autocast = dtype == torch.bfloat16 and (trainable_blocks > 0 or not packed)
         if packed:
             from mmil.features.backbones import cpu_kernels
 
             for block in frozen:
-                cpu_kernels.pack_linear_layers(block, self._dtype)
-            model.set_attn_implementation(cpu_kernels.ATTENTION)
+                cpu_kernels.pack_linear_layers(block, dtype)
+            module.set_attn_implementation(cpu_kernels.ATTENTION)
         else:
-            model.to(memory_format=torch.channels_last)
-        if resize := getattr(getattr(model, "embeddings", None), "interpolate_pos_encoding", None):
-            model.embeddings.interpolate_pos_encoding = _once_for_each_size(resize)
-        self._batches: Batcher[tuple[torch.Tensor, torch.Tensor]] | None = None
-        if self.device.type != "cpu" and not trainable_blocks:
-            self._batches = Batcher(self._brought_back, max(1, min(BATCH, BATCH * SIZE**2 // size**2)))
+            module.to(memory_format=torch.channels_last)
+        self._batched = self.device.type != "cpu" and not trainable_blocks
+        self._batchers: dict[tuple[int, int], Batcher[tuple[torch.Tensor, torch.Tensor]]] = {}
 
     def _blocks(self) -> list[torch.nn.Module]:
         """The repeated units, first to last: the members of the outermost lists of layers."""
         lists: dict[str, torch.nn.Module] = {}
-        for name, module in self._model.named_modules():
-            if name.rpartition(".")[2] in ("layer", "layers", "blocks") and not name.startswith(tuple(lists)):
+        for name, module in self._model.module.named_modules():
+            if re.fullmatch(r"layer\d?|layers|blocks", name.rpartition(".")[2]) and not name.startswith(tuple(lists)):
                 lists[f"{name}."] = module
         return [block for members in lists.values() for block in members.children()]
 
     def trainable(self) -> dict[str, torch.nn.Parameter]:
-        return {name: weight for name, weight in self._model.named_parameters() if weight.requires_grad}
+        """The weights of the last `trainable_blocks`, by name."""
+        return {name: weight for name, weight in self._model.module.named_parameters() if weight.requires_grad}
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """Each image's tokens and vector. A processor takes them one by one, and a GPU with other threads' images."""
-        if self._batches:
-            return self._batches(images)
-        return [pair for image in images for pair in zip(*self._forward(image[None]), strict=True)]
+        """The tokens (h, w, D) and vector (D,) of each of some (H, W, 3) uint8 images of one size.
+
+        A processor takes them one by one, and a GPU together with other threads' images of that size.
+        """
+        if not self._batched:
+            return [pair for image in images for pair in zip(*self._forward(image[None]), strict=True)]
+        height, width = images[0].shape[:2]
+        batcher = Batcher(self._brought_back, max(1, min(BATCH, BATCH * SIZE**2 // (height * width))))
+        return self._batchers.setdefault((height, width), batcher)(images)
 
     def _brought_back(self, pixels: np.ndarray) -> list[tuple[torch.Tensor, torch.Tensor]]:
         grids, vectors = self._forward(pixels)
         return list(zip(grids.half().cpu(), vectors.cpu(), strict=True))
 
+    @single_threaded_libraries()
     def _forward(self, pixels: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        """(n, size, size, 3) uint8 to float32 tokens (n, G, G, D) and whole-image vectors (n, D)."""
-        x = ((torch.tensor(pixels, device=self.device) - self._mean) / self._deviation).permute(0, 3, 1, 2)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast):
-            output = self._model(pixel_values=x, **self._options)
-        hidden = output.last_hidden_state.float()
-        if hidden.ndim == 4:
-            return hidden.permute(0, 2, 3, 1), hidden.mean(dim=(2, 3))
-        side = int(hidden.shape[1] ** 0.5)  # the class token and any registers come first
-        grid = hidden[:, -side * side :].unflatten(1, (side, side))
-        if hidden.shape[1] > side * side:
-            return grid, hidden[:, 0]
-        pooled = getattr(output, "pooler_output", None)
-        return grid, hidden.mean(dim=1) if pooled is None else pooled.float()
-
-
-_ONE_SIZE = ("vit", "deit", "beit", "siglip_vision_model", "clip_vision_model")  # must be told to take others
-
-
-def _once_for_each_size(resize: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    known: dict[tuple[int, int], torch.Tensor] = {}
-
-    def remembered(embeddings: torch.Tensor, height: int, width: int) -> torch.Tensor:
-        if (height, width) not in known:
-            known[height, width] = resize(embeddings, height, width).contiguous()
-        return known[height, width]
-
-    return remembered
+        """(n, H, W, 3) uint8 to float32 tokens (n, h, w, D) and whole-image vectors (n, D)."""
+        height, width = pixels.shape[1:3]
+        x = ((torch.tensor(pixels, device=self.device) - self._mean) / self._std).permute(0, 3, 1, 2)
+        try:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast):
+                tokens, vectors = self._model(x)
+        except (torch.OutOfMemoryError, torch.AcceleratorError):
+            raise
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(f"{self.name}: fails on {width} x {height} pixels, which --size sets: {cause}") from error
+        if tokens.ndim == 4:
+            return tokens, vectors
+        rows, columns = self._model.grid_shape(height, width)
+        if not rows * columns or not 0 <= tokens.shape[1] - rows * columns <= _LEADING_TOKENS:
+            raise InputError(
+                f"{self.name}: its {tokens.shape[1]} tokens are not one for each patch of {width} x {height} pixels, "
+                "so mmil cannot tell where they lie; use another backbone"
+            )
+        return tokens[:, -rows * columns :].unflatten(1, (rows, columns)), vectors

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from PIL.Image import Image, Resampling, fromarray
 
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 from mmil.features import thumbnails
-from mmil.features.backbones.settings import BATCH, locate_again
+from mmil.features.backbones.settings import BATCH
 from mmil.geometry.boxes import rescale, working_size
 from mmil.geometry.tokens import token_boxes
 from mmil.images.pictures import Picture
@@ -25,6 +26,8 @@ _CROP_SOURCE_SIDE = 2048
 
 
 class Hardware(NamedTuple):
+    """The values of --device and --precision."""
+
     device: str = "auto"
     precision: str = "auto"
 
@@ -38,13 +41,16 @@ class Hardware(NamedTuple):
 
 
 class BackboneExtractor:
-    """The network loads with the first picture, so a run with nothing to do never loads it."""
+    """Computes a picture's rows with a backbone.
+
+    The network loads with the first picture, so a run with nothing to do never loads it.
+    """
 
     def __init__(
         self, settings: dict[str, Any], hardware: Hardware, tuned: Mapping[str, np.ndarray], trainable_blocks: int = 0
     ) -> None:
         self.settings, self.hardware = settings, hardware
-        self._arguments = settings["size"], *hardware, tuned, trainable_blocks
+        self._arguments = *hardware, tuned, trainable_blocks
         self._backbone: Backbone | None = None
         self._loading = threading.Lock()
 
@@ -54,10 +60,7 @@ class BackboneExtractor:
             if self._backbone is None:
                 from mmil.features.backbones.backbone import Backbone
 
-                self._backbone = Backbone(locate_again(self.settings), *self._arguments)
-        import torch
-
-        torch.set_num_threads(1)  # of the calling thread: images run in parallel instead
+                self._backbone = Backbone(self.settings, *self._arguments)
         return self._backbone
 
     @property
@@ -70,14 +73,15 @@ class BackboneExtractor:
         import torch
 
         tiles, pixels = self.settings["tiles"], _rgb(square)
-        passes = self.backbone([tile for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)])
-        grids, vectors = (torch.stack(parts) for parts in zip(*passes, strict=True))
-        grid = grids.unflatten(0, (tiles, tiles)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
-        return grid, vectors.mean(dim=0, keepdim=True)
+        with single_threaded_libraries():
+            passes = self.backbone([tile for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)])
+            grids, vectors = (torch.stack(parts) for parts in zip(*passes, strict=True))
+            grid = grids.unflatten(0, (tiles, tiles)).transpose(1, 2).flatten(0, 1).flatten(1, 2)
+            return grid, vectors.mean(dim=0, keepdim=True)
 
     def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:
         if self.settings["crop"] and boxes is not None:
-            return {"instances/boxes": boxes, "instances/features": self._halves(self._crops(picture, boxes))}
+            return {"instances/boxes": boxes, "instances/features": self._float16(self._crops(picture, boxes))}
         if self.input[0][0] >= thumbnails.FINE_ENOUGH:
             square, small = picture.at_sizes(self.input, thumbnails.SOURCE)
         else:
@@ -85,8 +89,8 @@ class BackboneExtractor:
         grid, vector = self.tokens(square)
         return {
             "instances/boxes": token_boxes(len(grid), picture.size),
-            "instances/features": self._halves(grid.flatten(0, 1)),
-            "images/vector": self._halves(vector),
+            "instances/features": self._float16(grid.flatten(0, 1)),
+            "images/vector": self._float16(vector),
             "images/thumbnail": thumbnails.thumbnail(small)[None],
             **({} if boxes is None else {"regions/boxes": boxes}),
         }
@@ -102,7 +106,8 @@ class BackboneExtractor:
             vectors += [vector.clone() for _, vector in self.backbone(cuts)]  # a view would keep the tokens
         return torch.stack(vectors)
 
-    def _halves(self, values: "torch.Tensor") -> np.ndarray:
+    @single_threaded_libraries()
+    def _float16(self, values: "torch.Tensor") -> np.ndarray:
         halves = values.half()
         if not halves.float().sum().isfinite():
             raise InputError(

@@ -1,9 +1,15 @@
 """The settings that identify a backbone's features."""
 
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from mmil.errors import InputError
+from mmil.errors import InputError, require_extra
+from mmil.features.backbones.normalisation import normalisation
 from mmil.features.hub import Pretrained, locate
+from mmil.images.decoding import Decoding
 
 BACKBONE = "dinov2-small"
 VERSION = 1  # raise it with any change to the values
@@ -13,15 +19,36 @@ _NO_WEIGHTS = "; `--features paper` needs no weights"
 
 
 def backbone_settings(name: str, size: int | None, tiles: int, crop: bool) -> dict[str, Any]:
-    found = locate(name, otherwise=_NO_WEIGHTS)
-    config = found.settings("config.json")
-    config = config.get("vision_config", config)
-    patch = config.get("patch_size", 16 if "siglip" in config.get("model_type", "") else 1)
-    if size is None:  # other transformers have known one size only
-        any_size = patch == 1 or config.get("model_type", "").startswith(("dinov2", "dinov3"))
-        size = (CROP_SIZE if crop else SIZE) if any_size else config.get("image_size", 224)
+    """The `extract` part of a recipe. The backbone is fetched if need be, but not loaded."""
+    found = _usable(locate(name, otherwise=_NO_WEIGHTS))
+    patch, own_size = _patch_and_size(found)
+    size = size or own_size or (CROP_SIZE if crop else SIZE)
     identity = {"weights": found.digest(), "size": max(1, round(size / patch)) * patch, "tiles": tiles, "crop": crop}
-    return {"backbone": found.name, "revision": found.revision, **identity, "version": VERSION}
+    pixels = {"normalisation": normalisation(found), "decoding": Decoding().settings(as_before=True)}
+    return {"backbone": found.name, "revision": found.revision, **identity, **pixels, "version": VERSION}
+
+
+def _usable(found: Pretrained) -> Pretrained:
+    if found.is_timm:
+        require_extra("timm", "timm", found.name)
+    return found
+
+
+def _patch_and_size(found: Pretrained) -> tuple[int, int | None]:
+    """The side of a patch, or 1; and the input's side, if the model has known only one."""
+    config = found.settings("config.json")
+    if found.is_timm:
+        own, named = config.get("pretrained_cfg", config), re.search(r"patch(\d+)", config["architecture"])
+        patch = config.get("model_args", config).get("patch_size", named[1] if named else 1)
+        return int(patch), own["input_size"][-1] if own.get("fixed_input_size") else None
+    config = config.get("vision_config", config)
+    kind = config.get("model_type", "")
+    patch = _side(config.get("patch_stride") or config.get("patch_size", 16 if "siglip" in kind else 1))
+    return patch, None if patch == 1 or kind.startswith(("dinov2", "dinov3")) else _side(config.get("image_size", 224))
+
+
+def _side(setting: int | list[int]) -> int:
+    return setting[-1] if isinstance(setting, list) else setting
 
 
 def has_tokens(recipe: dict[str, dict[str, Any]]) -> bool:
@@ -29,9 +56,51 @@ def has_tokens(recipe: dict[str, dict[str, Any]]) -> bool:
     return recipe.get("extract", {}).get("crop") is False
 
 
-def locate_again(settings: dict[str, Any]) -> Pretrained:
+def locate_again(settings: Mapping[str, Any]) -> Pretrained:
     """The very weights that `settings` were made with."""
+    if _is_gone(settings):
+        raise InputError(
+            f"{settings['backbone']}: the backbone's folder is gone; "
+            "put it back or beside the model, or give its new place to `predict --backbone`"
+        )
     found = locate(settings["backbone"], settings["revision"], _NO_WEIGHTS)
     if found.digest() != settings["weights"] or settings["version"] != VERSION:
         raise InputError(f"{found.name}: has changed since the features were made; extract and train again")
-    return found
+    return _usable(found)
+
+
+def relocated(recipe: dict[str, Any], near: Path, backbone: str | None = None) -> dict[str, Any]:
+    """`recipe`, naming its backbone where that is now. Only the same weights are accepted.
+
+    `backbone` says where. Otherwise a folder that is gone is looked for by its name: beside the file `near`, above it,
+    and in the working folder.
+    """
+    given = locate(backbone) if backbone else None
+    digest, taken = given and given.digest(), []
+
+    def moved(settings: dict[str, Any]) -> dict[str, Any]:
+        settings = {name: moved(value) if isinstance(value, dict) else value for name, value in settings.items()}
+        if not {"backbone", "weights"} <= settings.keys():
+            return settings
+        found = given if digest == settings["weights"] else None
+        taken.append(found)
+        if not found and _is_gone(settings):
+            found = next((each for each in _namesakes(settings, near) if each.digest() == settings["weights"]), None)
+        return settings | ({"backbone": found.name, "revision": found.revision} if found else {})
+
+    recipe = moved(recipe)
+    if given and not any(taken):
+        raise InputError(f"--backbone {backbone}: does not hold the weights that {near} was made with")
+    return recipe
+
+
+def _is_gone(settings: Mapping[str, Any]) -> bool:
+    return Path(settings["backbone"]).is_absolute() and not Path(settings["backbone"]).is_dir()
+
+
+def _namesakes(settings: Mapping[str, Any], near: Path) -> Iterator[Pretrained]:
+    parts = Path(settings["backbone"]).parts
+    for folder in (*near.resolve().parents, Path.cwd()):
+        for start in range(len(parts) - 1, 0, -1):
+            with suppress(InputError, OSError):
+                yield locate(str(folder.joinpath(*parts[start:])))

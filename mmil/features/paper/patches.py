@@ -12,8 +12,6 @@ from mmil.features.paper.layer import PATCH, Layer
 from mmil.features.settings import DESCRIPTORS
 from mmil.geometry.grid import Windows
 
-cv2.setNumThreads(0)  # images run in parallel instead
-
 _DESCRIBE = {
     "hog": hog.describe,
     "lbp": lbp.describe,
