@@ -1,8 +1,8 @@
 """Hold the numerical libraries to one thread while mmil computes, and leave the host process as it was.
 
 mmil runs its own threads, and a library that started more would make results depend on their number. OpenMP's and
-MKL's limits belong to each thread. OpenBLAS's limit and the GIL's switch interval belong to the process, so the
-first caller sets them and the last one restores them.
+MKL's limits belong to each thread. OpenBLAS's and OpenCV's limits and the GIL's switch interval belong to the
+process, so the first caller sets them and the last one restores them.
 """
 
 import ctypes
@@ -35,7 +35,7 @@ _process, _threads = _Changes(), threading.local()
 
 @contextmanager
 def single_threaded_libraries() -> Iterator[None]:
-    """Run BLAS, OpenMP and torch on the calling thread alone. Also a decorator.
+    """Run BLAS, OpenMP, OpenCV and torch on the calling thread alone. Also a decorator.
 
     It may be nested, and entered by many threads at once, and takes microseconds. It covers the libraries that are
     loaded when it is entered, so enter it (again) after a lazy `import torch`.
@@ -69,6 +69,10 @@ def _limit(mine: _Changes) -> None:
             # Python rounds the interval down to microseconds.
             _process.undo["gil"] = partial(sys.setswitchinterval, sys.getswitchinterval() + 1e-9)
             sys.setswitchinterval(_SWITCH_SECONDS)
+        cv2: Any = sys.modules.get("cv2")
+        if "cv2" not in _process.undo and hasattr(cv2, "setNumThreads"):
+            _process.undo["cv2"] = partial(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
         if "torch" not in mine.undo and hasattr(torch := sys.modules.get("torch"), "get_num_threads"):
             _limit_torch(torch, mine)
         for library in _thread_pools(len(sys.modules)):

@@ -41,6 +41,47 @@ def _stored_as(array, lanes):
     return ir.VectorType(ir.HalfType() if array.dtype == types.uint16 else ir.FloatType(), lanes)
 
 
+def _converts_float16(context):
+    """Whether the target has instructions for it. Without them LLVM calls a function that is not linked in."""
+    triple, _, features = context.codegen().magic_tuple()
+    return not triple.startswith("x86") or {"+avx", "+f16c"} <= set(features.split(","))
+
+
+def _lane_types(value):
+    """Vectors of int16, int32 and float32 as wide as `value`."""
+    return (ir.VectorType(kind, value.type.count) for kind in (ir.IntType(16), _INT, ir.FloatType()))
+
+
+def _widen_by_bits(builder, value):
+    shorts, ints, floats = _lane_types(value)
+    bits = builder.zext(builder.bitcast(value, shorts), ints)
+    size = builder.and_(bits, ints(0x7FFF))
+    special = builder.icmp_signed(">=", size, ints(0x7C00))  # infinity and NaN
+    normal = builder.add(builder.shl(size, ints(13)), builder.select(special, ints(224 << 23), ints(112 << 23)))
+    subnormal = builder.bitcast(builder.fmul(builder.sitofp(size, floats), floats(2.0**-24)), ints)
+    wide = builder.select(builder.icmp_signed("<", size, ints(0x400)), subnormal, normal)
+    return builder.bitcast(builder.or_(wide, builder.shl(builder.xor(bits, size), ints(16))), floats)
+
+
+def _narrow_by_bits(builder, value):
+    """Rounds to the nearest, and to even at a tie, as the instruction does."""
+    shorts, ints, floats = _lane_types(value)
+    bits = builder.bitcast(value, ints)
+    size = builder.and_(bits, ints(0x7FFFFFFF))
+    odd = builder.and_(builder.lshr(size, ints(13)), ints(1))
+    narrow = builder.lshr(builder.add(builder.add(size, ints(0xFFF - (112 << 23))), odd), ints(13))
+    # float32's steps above 0.5 are float16's subnormal ones, so adding it does the rounding.
+    shifted = builder.bitcast(builder.fadd(builder.bitcast(size, floats), floats(0.5)), ints)
+    for comparison, limit, result in (
+        ("<", 113 << 23, builder.sub(shifted, ints(126 << 23))),
+        (">=", 143 << 23, ints(0x7C00)),  # too large: infinity
+        (">", 255 << 23, ints(0x7E00)),  # NaN
+    ):
+        narrow = builder.select(builder.icmp_signed(comparison, size, ints(limit)), result, narrow)
+    narrow = builder.trunc(builder.or_(narrow, builder.lshr(builder.xor(bits, size), ints(16))), shorts)
+    return builder.bitcast(narrow, ir.VectorType(ir.HalfType(), shorts.count))
+
+
 def _broadcast(builder, value, vector):
     first = builder.insert_element(ir.Constant(vector.llvm, None), value, _INT(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, vector.lanes), None))
@@ -55,7 +96,9 @@ def load(_, array, index, lanes):
     def generate(context, builder, signature, arguments):
         address = _address(context, builder, array, *arguments[:2])
         value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
-        return value if stored == vector.llvm else builder.fpext(value, vector.llvm)
+        if stored == vector.llvm:
+            return value
+        return builder.fpext(value, vector.llvm) if _converts_float16(context) else _widen_by_bits(builder, value)
 
     return vector(array, types.intp, lanes), generate
 
@@ -67,7 +110,9 @@ def store(_, array, index, vector):
 
     def generate(context, builder, signature, arguments):
         address = _address(context, builder, array, *arguments[:2])
-        value = arguments[2] if stored == vector.llvm else builder.fptrunc(arguments[2], stored)
+        value = arguments[2]
+        if stored != vector.llvm:
+            value = builder.fptrunc(value, stored) if _converts_float16(context) else _narrow_by_bits(builder, value)
         builder.store(value, builder.bitcast(address, stored.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), generate

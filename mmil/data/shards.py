@@ -10,10 +10,18 @@ MOST_SHARDS = 10_000
 
 
 def shard_of(name: str, shards: int) -> int:
+    """The number of the shard that the bag called `name` falls in."""
     return int(digest_of(name.encode()), 16) % shards
 
 
+def require_whole(source: object, shard: Shard | None) -> None:
+    """Refuse one of several shards, where all the bags are needed."""
+    if shard and shard.of > 1:
+        raise InputError(f"{source}: is only shard {shard}; run `mmil merge` first")
+
+
 def parse_shard(option: str | None) -> Shard | None:
+    """The shard that `--shard I/N` asks for."""
     if option is None:
         return None
     match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(option))

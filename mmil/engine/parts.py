@@ -66,7 +66,7 @@ class Parts:
 
     def _open(self) -> Writer:
         self._items, self._deadline = {}, time.monotonic() + PART_SECONDS
-        writer = self._output.writer()
+        writer = self._output.writer(self._source.header.kind)
         self._path = part_of(writer)
         return writer
 
@@ -90,9 +90,9 @@ class Parts:
         return writer
 
 
-def concatenate(output: Output, places: list[Place], opened: Callable[[Path], Store]) -> Writer:
+def concatenate(output: Output, kind: str, places: list[Place], opened: Callable[[Path], Store]) -> Writer:
     """Stream the rows at `places` into a new temporary store."""
-    writer = output.writer()
+    writer = output.writer(kind)
     for path, index in progress(places, len(places), "joining", "bags"):
         writer.append(opened(path).rows(index))
     return writer

@@ -7,18 +7,20 @@ import time
 from collections.abc import Generator, Hashable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress, takewhile
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from mmil.compute.digests import digest_of
 from mmil.compute.signals import uninterrupted
 from mmil.compute.threads import in_order
-from mmil.data.catalog import Bag, Catalog, Skipped
+from mmil.data.catalog import Bag, Catalog, Image, Skipped
 from mmil.engine.parts import Parts, Place, concatenate
-from mmil.errors import InputError
+from mmil.errors import InputError, UnreadableError
 from mmil.messages import count, log, progress
 from mmil.stores.contents import Arrays, Item, Source
+from mmil.stores.freshness import reusable_store
 from mmil.stores.outputs import Output, claim
 from mmil.stores.reading import Store
 
@@ -32,6 +34,7 @@ class _Held(NamedTuple):
     place: Place
     bag: Bag
     causes: dict[str, str]  # why files of its store were skipped, by digest
+    predates_appearances: bool
 
 
 def each_bag(source: Source, indices: Iterable[int], jobs: int | None, what: str) -> Iterator[tuple[int, Item]]:
@@ -100,14 +103,16 @@ class Pass:
         self._parts, self._places = Parts(source, output), list[Place]()
         self._held: dict[Hashable, _Held] = {}
         self._old: Catalog | None = None
-        self._opened = lru_cache(maxsize=64)(Store)  # a store that falls out closes as it is collected
+        self._opened = lru_cache(maxsize=64)(
+            partial(Store, shard_ok=True)
+        )  # a store that falls out closes as it is collected
         self._results = self._compute()
         self.catalog = source.catalog  # once all bags are done, of those that could be read
 
     def __enter__(self) -> Self:
         for path in (*self._output.parts, self._output.path):
-            with suppress(InputError), Store(path) as store:
-                if store.recipe == self._source.header.recipe:
+            with suppress(InputError), reusable_store(path, self._source.header) as store:
+                if store:
                     self._hold(store)
         return self
 
@@ -130,9 +135,10 @@ class Pass:
 
     def _hold(self, store: Store) -> None:
         causes, provisional = {entry.digest: entry.cause for entry in store.catalog.skipped}, store.provisional()
+        old = store.attributes["format_version"] == 1
         for i, bag in enumerate(store.catalog.bags):
             if i not in provisional:
-                self._held[self._key(bag, store.catalog, i)] = _Held(Place(store.path, i), bag, causes)
+                self._held[self._key(bag, store.catalog, i)] = _Held(Place(store.path, i), bag, causes, old)
         self._old = store.catalog if store.path == self._output.path else None
 
     def reusable(self, index: int) -> tuple[Item, Place] | None:
@@ -142,6 +148,9 @@ class Pass:
         if found := self._held.get(self._key(bag, self._source.catalog, index)):
             item = _reuse(bag, found)
             if not self._named or item.bag.images == found.bag.images:
+                if found.predates_appearances:
+                    images = tuple(_with_appearance(image, self._source.catalog.root) for image in item.bag.images)
+                    item = item._replace(bag=item.bag._replace(images=images))
                 return item, found.place
         return None
 
@@ -181,7 +190,8 @@ class Pass:
         if self._old and self._old.same_as(self.catalog) and {path for path, _ in self._places} <= {self._output.path}:
             self._output.discard_parts()
             return False
-        writer = self._parts.take_if_whole(len(self._places)) or concatenate(self._output, self._places, self._opened)
+        writer = self._parts.take_if_whole(len(self._places))
+        writer = writer or concatenate(self._output, self._source.header.kind, self._places, self._opened)
         with uninterrupted():
             writer.finish(self._source.header, self.catalog)
             self._output.publish(writer.path)
@@ -189,11 +199,24 @@ class Pass:
         return True
 
 
+def _with_appearance(image: Image, root: str) -> Image:
+    """Add what format version 1 did not keep. That takes decoding the image, but not computing its rows again."""
+    from mmil.images.appearance import appearance
+    from mmil.images.pictures import Picture, read_file
+
+    with suppress(UnreadableError):
+        if any(image.size) and not image.appearance:
+            content = read_file(Path(root, image.path))
+            if digest_of(content) == image.digest:
+                return image._replace(appearance=appearance(Picture(content)))
+    return image
+
+
 def _reuse(bag: Bag, held: _Held) -> Item:
     """Today's names, groups and captions, with what reading the images told before."""
     known = {image.digest: image for image in held.bag.images}
     images = tuple(
-        image._replace(size=before.size, appearance=before.appearance)
+        image._replace(size=before.size, appearance=image.appearance or before.appearance)
         for image in bag.images
         if (before := known.get(image.digest))
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmil.compute.digests import digest_of
 from mmil.data.catalog import Bag, Catalog
-from mmil.data.shards import parse_shard, shard_of
+from mmil.data.shards import parse_shard, require_whole, shard_of
 from mmil.errors import InputError
 from mmil.stores.contents import Header, Item, Recipe, Source
 from mmil.stores.outputs import claim
@@ -21,7 +21,7 @@ def sharded(source: Source, option: str | None) -> Source:
     asked, own = parse_shard(option), source.catalog.shard
     if asked is None or (own and asked[:2] == own[:2]):
         return source
-    source.catalog.require_whole(source.path)
+    require_whole(source.path, own)
     bags = source.catalog.bags
     sample = [source.identify(index).digest for index in range(0, len(bags), 1 + len(bags) // _SAMPLE)]
     shard = asked._replace(listing=source.catalog.fingerprint(), sample=digest_of(" ".join(sample).encode()))

@@ -49,7 +49,8 @@ def merge(
                 if output.up_to_date(stores[0].header, catalog):
                     return out
                 output.require_space(sum(path.stat().st_size for path in shards))
-                writer = concatenate(output, [Place(stores[i].path, bag) for i, bag in order], opened.__getitem__)
+                places = [Place(stores[i].path, bag) for i, bag in order]
+                writer = concatenate(output, stores[0].kind, places, opened.__getitem__)
                 writer.finish(stores[0].header, catalog)
                 output.publish(writer.path)
     log.info(f"{out}: {count(len(order), 'bag')} from {count(len(shards), 'shard')}{skipped_note(catalog.skipped)}")
@@ -64,10 +65,10 @@ def _allow_open_files(wanted: int) -> None:
 
 def _open(path: Path) -> Store:
     if is_hdf5(path) or not path.is_file():
-        return Store(path)
+        return Store(path, shard_ok=True)
     if not record_of(path).exists():
         raise InputError(f"{path}: is no shard; `predict --shard` leaves {record_of(path).name} beside its table")
-    return Store(record_of(path))
+    return Store(record_of(path), shard_ok=True)
 
 
 def _shard(path: Path, store: Store) -> Shard:

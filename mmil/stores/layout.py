@@ -12,7 +12,7 @@ from mmil.data.catalog import Catalog
 from mmil.stores.contents import Arrays, Header
 from mmil.stores.history import History
 
-FORMAT, FORMAT_VERSION = "mmil", 1
+FORMAT, FORMAT_VERSION = "mmil", 2
 
 # Tables with any number of rows for each bag, and the dataset that says which rows are whose.
 OFFSETS = {
@@ -26,6 +26,7 @@ _CATALOG_COLUMNS = {
     *("images/path", "images/digest", "images/size", "images/appearance"),
     *OFFSETS.values(),
 }
+FEATURES = ("instances/features", "images/vector", "bags/encoding")  # datasets in which every value must be finite
 _NOT_LEARNT = {"bags", *OFFSETS, "classes", "captions", "truth", "skipped", "seen", "split"}
 
 
@@ -58,10 +59,9 @@ def header_arrays(header: Header) -> Arrays:
 
 
 def attributes(header: Header, catalog: Catalog) -> dict[str, Any]:
+    """The root attributes, but for `format` and `kind`, which are written first."""
     return {
-        "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "kind": header.kind,
         "recipe": json.dumps(header.recipe),
         "written_by": f"mmil {__version__}",
         "root": catalog.root,

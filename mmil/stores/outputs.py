@@ -17,7 +17,9 @@ from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.messages import log, size
 from mmil.stores.contents import Arrays, Header
-from mmil.stores.reading import Store, is_hdf5
+from mmil.stores.freshness import reusable_store
+from mmil.stores.reading import DamagedStoreError, Store, is_hdf5
+from mmil.stores.seal import marked_kinds
 from mmil.stores.writing import Writer
 
 _ABANDONED_SECONDS = 24 * 3600
@@ -39,8 +41,9 @@ class Output:
         self._temporaries.append(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.tmp")
         return self._temporaries[-1]
 
-    def writer(self) -> Writer:
-        self._writers.append(Writer(self.temporary()))
+    def writer(self, kind: str) -> Writer:
+        """A new temporary store."""
+        self._writers.append(Writer(self.temporary(), kind))
         return self._writers[-1]
 
     def find_parts(self) -> None:
@@ -60,12 +63,12 @@ class Output:
 
         def write(state: Arrays) -> None:
             learnt = {f"state/{name}": values for name, values in state.items()}
-            self.keep_part(self.writer(), Header("checkpoint", header.recipe, learnt), catalog)
+            self.keep_part(self.writer("checkpoint"), Header("checkpoint", header.recipe, learnt), catalog)
             self.discard_parts(keep=1)
 
         for part in reversed(self.parts):
-            with suppress(InputError), Store(part) as store:
-                if store.recipe == header.recipe and store.catalog.shard == catalog.shard:
+            with reusable_store(part, Header("checkpoint", header.recipe)) as store:
+                if store and store.catalog.shard == catalog.shard:
                     saved = store.header.group("state")
                     log.info(f"{self.path}: resuming from a checkpoint")
                     return Checkpoint(saved, write)
@@ -80,17 +83,24 @@ class Output:
 
     def up_to_date(self, header: Header, catalog: Catalog | None = None) -> bool:
         """Whether the output was made by this very recipe, and has this very catalog if one is given."""
-        with suppress(InputError), Store(self.path, header.kind) as store:
-            same = store.recipe == header.recipe and (catalog is None or store.catalog.same_as(catalog))
-            if same and not store.provisional():
-                log.info(f"{self.path}: up to date")
-                self.discard_parts()
-                return True
+        with reusable_store(self.path, header) as store:
+            same = store is not None and not store.provisional() and (not catalog or store.catalog.same_as(catalog))
+        return same and self._keep_existing()
+
+    def up_to_date_if_it_starts(self, line: bytes) -> bool:
+        """The same for a text file whose first line holds the key of its inputs."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            return file.read(len(line)) == line and self._keep_existing()
         return False
+
+    def _keep_existing(self) -> bool:
+        log.info(f"{self.path}: up to date")
+        self.discard_parts()
+        return True
 
     def write_store(self, header: Header, catalog: Catalog) -> None:
         """Publish a store that has no rows for its bags."""
-        writer = self.writer()
+        writer = self.writer(header.kind)
         writer.finish(header, catalog)
         self.publish(writer.path)
 
@@ -180,9 +190,11 @@ def refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | No
         return
     if is_hdf5(path):
         try:
-            with Store(path) as store:
+            with Store(path, shard_ok=True) as store:
                 found, same = f"a store of {store.kind}", store.kind == kind
         except InputError as error:
+            if isinstance(error, DamagedStoreError) and kind in marked_kinds(path):
+                return
             raise InputError(f"{error}; delete it or choose another output") from error
     else:
         with path.open("rb") as file:

@@ -11,21 +11,36 @@ import h5py
 import numpy as np
 
 from mmil.data.catalog import Bag, Catalog
+from mmil.data.shards import require_whole
 from mmil.errors import InputError
 from mmil.stores import catalogs, layout
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
 from mmil.stores.kinds import KINDS
+from mmil.stores.seal import marked_kinds, seal_is_broken
 
 _BLOCK_BYTES, _BLOCKS, _FEWEST_TOGETHER = 2**17, 512, 16
+_VERIFIED_BYTES = 2**22  # at a time
 _TEXT_BYTES = 500  # what reading a string costs
 
 
+class DamagedStoreError(InputError):
+    """A store whose bytes have changed since it was written, or whose features are not finite."""
+
+
 def is_hdf5(path: Path) -> bool:
-    return path.is_file() and (path.suffix in (".h5", ".hdf5") or h5py.is_hdf5(path))
+    """Whether a path is meant as a store, rather than as a table or a folder."""
+    return path.is_file() and (path.suffix in (".h5", ".hdf5") or h5py.is_hdf5(path) or bool(marked_kinds(path)))
+
+
+def _all_finite(values: np.ndarray) -> bool:
+    if values.dtype != np.float16:
+        return bool(np.isfinite(values).all())
+    # NumPy's float16 is twenty times slower than this look at the exponents.
+    return bool(values.view(np.int16).max(initial=0) < 0x7C00 and values.view(np.uint16).max(initial=0) < 0xFC00)
 
 
 class Store:
-    """An open store of one of `kinds`, or of any. Threads may share it."""
+    """An open store of one of `kinds`, or of any. A shard is refused unless `shard_ok`. Threads may share it."""
 
     waiting = 0
 
@@ -35,43 +50,53 @@ class Store:
         self._blocks: dict[tuple[str, int], np.ndarray] = {}
         if not path.is_file():
             raise InputError(f"{path}: {'a folder, not a store' if path.is_dir() else 'no such file'}")
+        if seal_is_broken(path):
+            raise DamagedStoreError(f"{path}: the store is damaged (its checksum does not match); make it again")
         try:
             # A store never changes once it has its name, so readers need no lock. Whole rows need no chunk cache.
             self._file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
-        except PermissionError:
-            raise
         except OSError as error:
-            cause = "the store is cut short or damaged; make it again" if h5py.is_hdf5(path) else "not an mmil store"
-            raise InputError(f"{path}: {cause}") from error
+            if h5py.is_hdf5(path) or marked_kinds(path):
+                raise DamagedStoreError(f"{path}: the store is cut short or damaged; make it again") from error
+            raise InputError(f"{path}: not an mmil store") from error
         try:
-            self._check(kinds, shard_ok)
+            self._read_attributes()
+            if kinds and self.kind not in kinds:
+                wanted = " or ".join(f"{kind} (from `mmil {KINDS[kind].made_by}`)" for kind in kinds)
+                raise InputError(f"{path}: holds {self.kind}, but this needs {wanted}")
+            if not shard_ok:
+                require_whole(path, catalogs.read_shard(self.attributes))
         except InputError:
             self.close()
             raise
 
-    def _check(self, kinds: tuple[str, ...], shard_ok: bool) -> None:
-        attributes = self._file.attrs
-        if str(attributes.get("format")) != layout.FORMAT:
-            raise InputError(f"{self.path}: an HDF5 file, but not an mmil store")
-        with self._intact():
+    def _read_attributes(self) -> None:
+        with self._refusing_damage():
+            attributes = self._file.attrs
+            if str(attributes.get("format")) != layout.FORMAT:
+                raise InputError(f"{self.path}: an HDF5 file, but not an mmil store")
             if (version := attributes["format_version"]) > layout.FORMAT_VERSION:
                 raise InputError(f"{self.path}: format version {version} is newer than this mmil reads; upgrade mmil")
             self.kind: str = attributes["kind"]
             self.recipe: Recipe = json.loads(attributes["recipe"])
             self.attributes = dict(attributes)
             self._datasets = layout.datasets(self._file)
-        if kinds and self.kind not in kinds:
-            wanted = " or ".join(f"{kind} (from `mmil {KINDS[kind].made_by}`)" for kind in kinds)
-            raise InputError(f"{self.path}: holds {self.kind}, but this needs {wanted}")
-        if not shard_ok and (shard := catalogs.read_shard(self.attributes)) and shard.of > 1:
-            raise InputError(f"{self.path}: is only shard {shard}; run `mmil merge` first")
 
     @contextmanager
-    def _intact(self) -> Iterator[None]:
+    def _refusing_damage(self) -> Iterator[None]:
         try:
             yield
-        except (KeyError, OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"{self.path}: the store is damaged ({error}); make it again") from error
+        except (LookupError, OSError, ValueError, RuntimeError, TypeError, AttributeError) as error:
+            cause = "a checksum does not match" if "filter returned failure" in str(error) else error
+            raise DamagedStoreError(f"{self.path}: the store is damaged ({cause}); make it again") from error
+
+    def verify(self) -> None:
+        """Read every number, so that damage anywhere is refused now. Text was checked on opening."""
+        for name, data in self._datasets.items():
+            if data.fletcher32 or name in layout.FEATURES:
+                step = 1 + _VERIFIED_BYTES * len(data) // (1 + data.nbytes)
+                for start in range(0, len(data), step):
+                    self.array(name, slice(start, start + step))
 
     def __enter__(self) -> Self:
         return self
@@ -84,12 +109,12 @@ class Store:
 
     @cached_property
     def header(self) -> Header:
-        with self._intact():
+        with self._refusing_damage():
             return layout.read_header(self._file)
 
     @cached_property
     def catalog(self) -> Catalog:
-        with self._intact():
+        with self._refusing_damage():
             return catalogs.read_catalog(self._file)
 
     @cached_property
@@ -114,8 +139,14 @@ class Store:
         }
 
     def array(self, name: str, where: slice | tuple[()] = ()) -> np.ndarray:
-        with self._intact():
-            return layout.values_of(self._datasets[name], where)
+        """A dataset, or some of its rows."""
+        with self._refusing_damage():
+            values = layout.values_of(self._datasets[name], where)
+        if name in layout.FEATURES and not _all_finite(values):
+            row = np.argwhere(~np.isfinite(values))[0, 0] + ((where.start or 0) if where else 0)
+            bag = self.catalog.bags[np.searchsorted(self.offsets[name.partition("/")[0]], row, "right") - 1]
+            raise DamagedStoreError(f"{self.path}: {name} holds NaN or infinity, in bag {bag.name}; make it again")
+        return values
 
     def column(self, name: str, index: int) -> np.ndarray:
         """One bag's rows of one dataset."""

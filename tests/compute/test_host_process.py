@@ -7,7 +7,7 @@ import sys
 HOST = """
 import ctypes, sys, threading
 from concurrent.futures import ThreadPoolExecutor
-import numpy, threadpoolctl
+import cv2, numpy, threadpoolctl
 from mmil.compute.threads import in_order, single_threaded_libraries
 
 def on_a_new_thread(function):
@@ -22,9 +22,10 @@ def torch_threads(_=None):
     return {int(line.split()[-1]) for line in lines if "get_num_threads" in line or "get_max_threads" in line}
 
 def state():
-    return torch_threads(), on_a_new_thread(torch_threads), blas(), sys.getswitchinterval()
+    return torch_threads(), on_a_new_thread(torch_threads), blas(), sys.getswitchinterval(), cv2.getNumThreads()
 
 threadpoolctl.threadpool_limits(3, "blas")
+cv2.setNumThreads(4)
 sys.setswitchinterval(0.0071)
 interval = sys.getswitchinterval()
 with single_threaded_libraries():
@@ -33,18 +34,18 @@ with single_threaded_libraries():
     default = torch_threads()
     with single_threaded_libraries():
         assert torch_threads() == {1}
-assert state() == (default, default, {3}, interval)
+assert state() == (default, default, {3}, interval, 4)
 
 torch.set_num_threads(5)
 before, together = state(), threading.Barrier(4, timeout=60)
-assert before == ({5}, {5}, {3}, interval)
+assert before == ({5}, {5}, {3}, interval, 4)
 
 def call(number):
     with single_threaded_libraries():
         together.wait()
         assert on_a_new_thread(torch_threads) == {5}  # the host's other threads keep theirs meanwhile
         assert list(in_order(torch_threads, range(3), 2)) == [{1}] * 3
-        assert (torch_threads(), blas()) == ({1}, {1})
+        assert (torch_threads(), blas(), cv2.getNumThreads()) == ({1}, {1}, 1)
     return torch_threads()
 
 with ThreadPoolExecutor(3) as pool:
