@@ -12,7 +12,7 @@ import numpy as np
 from mmil.compute.neighbours import components, neighbour_pairs
 from mmil.images.alignment import distances
 
-_FREQUENCIES, _NEIGHBOURS, _LEAST_COSINE = 6, 6, 0.6
+_FREQUENCIES, _NEIGHBOURS, _LEAST_COSINE = 8, 6, 0.65
 _MOST_DISTANCE = 0.3
 _CHUNK = 4096
 _CROWD_BAGS, _CROWD_SHARE = 8, 2 / 3
@@ -66,9 +66,10 @@ def _close_pairs(appearances: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _spectra(thumbnails: np.ndarray) -> np.ndarray:
-    """The first cosine coefficients without the mean, partly whitened, at unit length. A blank picture gives zeros."""
-    side = thumbnails.shape[1]
-    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(side) + 0.5) / side)
-    basis = np.kron(waves, waves) * np.sqrt(np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES])).reshape(-1, 1)
-    spectra = thumbnails.reshape(len(thumbnails), -1).astype(np.float32) @ basis[1:].T.astype(np.float32)
+    """The first cosine coefficients, less the mean, at unit length. The edges, which a crop takes, count for less."""
+    places = (np.arange(thumbnails.shape[1]) + 0.5) / thumbnails.shape[1]
+    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), places)) * np.sqrt(np.sin(np.pi * places))
+    window, *others = np.kron(waves, waves)
+    basis = np.array([wave - window * wave.sum() / window.sum() for wave in others], np.float32)
+    spectra = thumbnails.reshape(len(thumbnails), -1).astype(np.float32) @ basis.T
     return np.asarray(spectra / np.maximum(np.linalg.norm(spectra, axis=1, keepdims=True), 1))
