@@ -9,6 +9,7 @@ from mmil.evaluation.names import CLASS_FIGURES, FIGURES, percent
 from mmil.messages import count
 
 _WIDEST_CONFUSION = 30
+_BESIDE = ("95% interval", "guessing")
 
 
 def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
@@ -26,7 +27,9 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
     if result["include_seen"]:
         notes.append(f"INCLUDING {result['seen']} seen in training, so this is no fair test")
     elif result["seen"]:
-        notes.append(f"{result['seen']} left out as seen in training (itself, a copy or its group)")
+        notes.append(f"{result['seen']} left out as seen in training (itself, a near-copy or its group)")
+    if result.get("unlisted"):
+        notes.append(f"{count(result['unlisted'], 'labelled bag')} not in the split, so neither trained on nor scored")
     if result["skipped"]:
         notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
     yield from ("; ".join(notes), "")
@@ -35,11 +38,10 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
         lines.append(("95% interval", *(" to ".join(map(percent, ends)) for ends in result["intervals"].values())))
         yield from aligned([("boxes", *(f"recall at IoU {overlap}" for overlap in recall)), *lines], 0)
         return
-    intervals = {name: " to ".join(map(percent, ends)) for name, ends in result["intervals"].items()}
     means = [
-        (title, percent(result[name]), intervals.get(name, "")) for name, title in FIGURES.items() if name in result
+        (title, percent(result[name]), *_beside(result, name)) for name, title in FIGURES.items() if name in result
     ]
-    yield from aligned([("", "%", "95% interval"), *means])
+    yield from aligned([("", "%", *_BESIDE), *means])
     classes = result["classes"]
     columns = [name for name in CLASS_FIGURES if any(name in figures for figures in classes.values())]
     each = [(name, of["bags"], *(percent(of.get(column)) for column in columns)) for name, of in classes.items()]
@@ -49,9 +51,8 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
 
 
 def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
-    def spread(each: dict[str, Any], name: str) -> tuple[str, str, str]:
-        ends = " to ".join(map(percent, each["intervals"].get(name, ())))
-        return percent(each[name]), percent(each["deviations"].get(name)), ends
+    def spread(each: dict[str, Any], name: str) -> tuple[str, ...]:
+        return percent(each[name]), percent(each["deviations"].get(name)), *_beside(each, name)
 
     first = result.get("sweep", [result])[0]
     skipped = f"; {count(first['skipped'], 'image')} skipped as unreadable" if first["skipped"] else ""
@@ -59,10 +60,14 @@ def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
     if "sweep" in result:
         name = "mean_class_accuracy" if "mean_class_accuracy" in first else "map"
         rows = [(each["method"], each["words"], *spread(each, name)) for each in result["sweep"]]
-        yield from aligned([("method", "words", FIGURES[name], "deviation", "95% interval"), *rows])
+        yield from aligned([("method", "words", FIGURES[name], "deviation", *_BESIDE), *rows])
     else:
         figures = [(title, *spread(result, name)) for name, title in FIGURES.items() if name in result]
-        yield from aligned([("", "%", "deviation", "95% interval"), *figures])
+        yield from aligned([("", "%", "deviation", *_BESIDE), *figures])
+
+
+def _beside(result: dict[str, Any], name: str) -> tuple[str, str]:
+    return " to ".join(map(percent, result["intervals"][name])), percent(result.get("chance", {}).get(name))
 
 
 def _confusion(classes: list[str], counts: list[list[int]]) -> Iterator[str]:

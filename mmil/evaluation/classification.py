@@ -5,70 +5,98 @@ from typing import Any
 
 import numpy as np
 
-from mmil.metrics.ranking import auroc, average_precision
-
-_RESAMPLES = 200
+from mmil.evaluation.summary import by_class, merged, summary
+from mmil.metrics.intervals import Figure
+from mmil.metrics.ranking import weighted_auroc, weighted_average_precision
 
 
 def classification_figures(
-    scores: np.ndarray, decided: np.ndarray, labels: np.ndarray, classes: Sequence[str], negative_label: str
+    scores: np.ndarray,
+    decided: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[str],
+    negative_label: str,
+    unit: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """scores, decided, labels: (B, C). A figure that the bags cannot give is left out."""
+    """scores, decided, labels: (B, C). unit: (B,), for intervals. A figure that the bags cannot give is left out."""
+    return merged(_decisions(decided, labels, classes, negative_label, unit), _rankings(scores, labels, classes, unit))
+
+
+def _decisions(
+    decided: np.ndarray, labels: np.ndarray, classes: Sequence[str], negative_label: str, unit: np.ndarray | None
+) -> dict[str, Any]:
+    """The figures of the predicted labels, among which the negative label is one more class."""
+    present, known, absent = labels > 0, labels != 0, labels < 0
+    all_right = ((decided == present) | ~known).all(axis=1)
+    figures = {"accuracy": Figure.of_rates(all_right, np.ones(len(labels)))}
+    chance = {"accuracy": _commonest_answer(labels)}
+    is_empty, said_empty = ~present.any(axis=1), ~decided.any(axis=1)
+    more = {}
+    if single := present.sum(axis=1).max() <= 1 and decided.sum(axis=1).max() <= 1:
+        truth, guess = np.column_stack([present, is_empty]), np.column_stack([decided, said_empty])
+        figures["mean_class_accuracy"] = Figure.of_rates(truth & guess, truth)
+        chance["mean_class_accuracy"] = 1 / truth.any(axis=0).sum()
+        size = len(classes) + int((is_empty | said_empty).any())
+        counts = np.bincount(truth.argmax(axis=1) * size + guess.argmax(axis=1), minlength=size * size)
+        names = [*classes, negative_label or "(none)"][:size]
+        more["confusion"] = {"classes": names, "counts": counts.reshape(size, size).tolist()}
+    absent &= present.any(axis=0)
+    specificity = Figure.of_rates(absent & ~decided, absent)
+    chance["specificity"] = 1 - _prevalence(present, known, absent.any(axis=0))
+    if negative_label:
+        classes, decided = [*classes, negative_label], np.column_stack([decided, said_empty])
+        present = np.column_stack([present, is_empty & known.all(axis=1)])
+        known = np.column_stack([known, ~is_empty | known.all(axis=1)])
+    claimed = decided & known & present.any(axis=0)
     each = {
-        name: _class_figures(*columns) for name, *columns in zip(classes, scores.T, decided.T, labels.T, strict=True)
+        "precision": Figure.of_rates(decided & present, np.where(claimed.any(axis=0), claimed, present)),
+        "recall": Figure.of_rates(decided & present, present),
+        "specificity": specificity,
     }
-    all_right = ((decided == (labels > 0)) | (labels == 0)).all(axis=1)
-    figures: dict[str, Any] = {"accuracy": all_right.mean()}
-    single = (labels > 0).sum(axis=1).max() <= 1 and decided.sum(axis=1).max() <= 1
-    if single:
-        names = [*classes, negative_label or "(none)"]
-        truth, guess = (np.where(side.any(axis=1), side.argmax(axis=1), len(classes)) for side in (labels > 0, decided))
-        size = len(classes) + int(len(classes) in (*truth, *guess))
-        confusion = np.bincount(truth * size + guess, minlength=size * size).reshape(size, size)
-        figures["mean_class_accuracy"] = _mean_class_accuracy(truth, guess)
-        figures["confusion"] = {"classes": names[:size], "counts": confusion.tolist()}
-        for entry in each.values():
-            entry |= {"accuracy": entry["recall"]} if "recall" in entry else {}
-    for mean, name in (("map", "ap"), ("map_area", "ap_area"), ("auroc", "auroc"), ("precision",) * 2, ("recall",) * 2):
-        if values := [entry[name] for entry in each.values() if name in entry]:
-            figures[mean] = float(np.mean(values))
-    statistics: dict[str, Callable[[np.ndarray], float]] = {
-        "accuracy": lambda rows: all_right[rows].mean(),
-        "mean_class_accuracy": lambda rows: _mean_class_accuracy(truth[rows], guess[rows]),
-        "map": lambda rows: _mean_ap(scores.take(rows, 0), labels.take(rows, 0)),
+    chance["precision"] = chance["recall"] = _prevalence(present, known, present.any(axis=0))
+    sizes = {name: {"bags": size} for name, size in zip(classes, present.sum(axis=0).tolist(), strict=True)}
+    table = merged(sizes, by_class(classes, each | ({"accuracy": each["recall"]} if single else {})))
+    return summary(figures | each, chance, unit) | more | {"classes": table}
+
+
+def _rankings(
+    scores: np.ndarray, labels: np.ndarray, classes: Sequence[str], unit: np.ndarray | None
+) -> dict[str, Any]:
+    """The figures of the scores, for the classes that some bags have and others lack."""
+    ranked = (labels > 0).any(axis=0) & (labels < 0).any(axis=0)
+    present, absent = (labels > 0) & ranked, (labels < 0) & ranked
+    rarer = np.where(present.sum(axis=0) <= absent.sum(axis=0), present, absent)
+
+    def mean_ap(form: int) -> Figure:
+        return Figure.of_statistics(
+            lambda c, w: weighted_average_precision(scores[:, c], labels[:, c], w)[form], present
+        )
+
+    figures = {
+        "map": mean_ap(0),
+        "map_area": mean_ap(1),
+        "auroc": Figure.of_statistics(lambda c, w: weighted_auroc(scores[:, c], labels[:, c], w), rarer),
     }
-    intervals = {
-        name: interval(statistic, np.arange(len(labels))) for name, statistic in statistics.items() if name in figures
-    }
-    return figures | {"accuracy": float(figures["accuracy"]), "intervals": intervals, "classes": each}
+    prevalence = _prevalence(present, labels != 0, ranked)
+    each = {"ap": figures["map"], "ap_area": figures["map_area"], "auroc": figures["auroc"]}
+    chance = {"map": prevalence, "map_area": prevalence, "auroc": 0.5}
+    return summary(figures, chance, unit) | {"classes": by_class(classes, each)}
 
 
-def _class_figures(scores: np.ndarray, decided: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    present, known = labels > 0, labels != 0
-    figures: dict[str, Any] = {"bags": int(present.sum())}
-    if present.any():
-        figures["recall"] = float(decided[present].mean())
-        figures["precision"] = float(decided[present].sum() / max(1, decided[known].sum()))
-    if present.any() and (labels < 0).any():
-        figures["ap"], figures["ap_area"] = average_precision(scores, labels)
-        figures["auroc"] = auroc(scores, labels)
-    return figures
+def _prevalence(present: np.ndarray, known: np.ndarray, counted: np.ndarray | np.bool) -> float:
+    """The mean share of bags that hold a class, over the `counted` classes."""
+    return Figure.of_rates(present & counted, known & counted).value
 
 
-def _mean_class_accuracy(truth: np.ndarray, guess: np.ndarray) -> float:
-    sizes = np.bincount(truth)
-    return float(np.mean(np.bincount(truth, truth == guess)[sizes > 0] / sizes[sizes > 0]))
-
-
-def _mean_ap(scores: np.ndarray, labels: np.ndarray) -> float:
-    values = [
-        average_precision(column, truth)[0] for column, truth in zip(scores.T, labels.T, strict=True) if truth.max() > 0
-    ]
-    return float(np.mean(values)) if values else np.nan
+def _commonest_answer(labels: np.ndarray) -> float:
+    """The accuracy of giving every bag the commonest set of labels."""
+    answers = np.packbits(labels > 0, axis=1)
+    _, first, counts = np.unique(answers, axis=0, return_index=True, return_counts=True)
+    return float((((labels > 0) == (labels[first[counts.argmax()]] > 0)) | (labels == 0)).all(axis=1).mean())
 
 
 def interval(statistic: Callable[[np.ndarray], Any], rows: np.ndarray) -> list[float]:
     """The 95% bootstrap interval of a statistic of rows, one for each bag."""
     rng = np.random.default_rng(0)
-    values = [statistic(rows[rng.integers(len(rows), size=len(rows))]) for _ in range(_RESAMPLES)]
+    values = [statistic(rows[rng.integers(len(rows), size=len(rows))]) for _ in range(200)]
     return np.nanpercentile(values, [2.5, 97.5]).tolist()

@@ -9,6 +9,8 @@ import numpy as np
 from mmil.data.catalog import Bag
 from mmil.evaluation.classification import classification_figures
 from mmil.evaluation.localisation import box_figures
+from mmil.evaluation.summary import merged as merged
+from mmil.evaluation.summary import units_of
 
 
 @dataclass
@@ -27,18 +29,12 @@ class Outcome:
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in shared}
         return cls([bag for part in parts for bag in part.bags], parts[0].classes, parts[0].negative_label, columns)
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, intervals: bool = True) -> dict[str, Any]:
+        """All the figures that apply, as `evaluate --json` gives them. The intervals take most of the time."""
         scores, decided, labels = (self.columns[name] for name in ("scores", "decided", "labels"))
-        figures = classification_figures(scores, decided, labels, self.classes, self.negative_label)
+        unit = units_of(self.bags, labels) if intervals else None
+        figures = classification_figures(scores, decided, labels, self.classes, self.negative_label, unit)
         if "image" in self.columns:
-            figures = merged(
-                figures, box_figures(self.bags, self.columns["boxes"], self.columns["image"], self.classes)
-            )
+            boxes = box_figures(self.bags, self.columns["boxes"], self.columns["image"], self.classes, unit)
+            figures = merged(figures, boxes)
         return figures
-
-
-def merged(figures: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
-    return figures | {
-        name: merged(figures[name], value) if isinstance(figures.get(name), dict) else value
-        for name, value in more.items()
-    }

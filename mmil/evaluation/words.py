@@ -1,14 +1,18 @@
 """Top-1 accuracy of keywords (image level) and of keyword-box pairs (patch level)."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmil.data.catalog import Bag
 from mmil.data.tags import Truth
-from mmil.evaluation.classification import interval
+from mmil.evaluation.localisation import fixed_guesses
+from mmil.evaluation.summary import summary, units_of
 from mmil.geometry.boxes import iou
 from mmil.keywords.nouns import lemma_of
+from mmil.metrics.intervals import Figure
 
 
 class Pair(NamedTuple):
@@ -17,36 +21,49 @@ class Pair(NamedTuple):
     image: int = 0
 
 
-def word_figures(truth: Truth, tops: dict[int, list[Pair]]) -> dict[str, Any]:
-    """`tops` has each bag's best, or nothing, which is wrong.
+def word_figures(truth: Truth, tops: dict[int, list[Pair]], bags: Sequence[Bag] = ()) -> dict[str, Any]:
+    """`tops` has each bag's best, or nothing, which is wrong. `truth` and `bags` are those of the whole catalog.
 
     A word is right if it is one of the bag's tags or a synonym of one. A pair is right if its box also has
-    IoU >= 0.5 with a box of that tag; bags with no true box are left out of that figure.
+    IoU >= 0.5 with a box of that tag; bags with no true box are left out of that figure. The guess to beat is the
+    commonest tag, with a fixed box.
     """
-    hits: dict[str, dict[int, bool]] = {"word_accuracy": {}, "pair_accuracy": {}}
+    bags = bags or [Bag("", ())] * len(truth.tags)
+    tags, scored = [truth.tags[index] for index in tops], [bags[index] for index in tops]
     has_pairs = any(pair.box for pairs in tops.values() for pair in pairs)
-    bags_of_tags = defaultdict(list)
+    trials = np.array([(True, has_pairs and any(its_tags.values())) for its_tags in tags])
+    hits = _hits(truth, tops)
+    commonest = [tag.lower() for tag, _ in Counter(tag for its_tags in tags for tag in its_tags).most_common(1)]
+    guesses = [
+        _hits(truth, {index: [Pair(word, box) for word in commonest] for index, box in zip(tops, boxes, strict=True)})
+        for boxes in zip(
+            *(fixed_guesses(bag.images[0].size if bag.images else (0, 0)).tolist() for bag in scored), strict=True
+        )
+    ]
+    rows = defaultdict(list)
+    for row, its_tags in enumerate(tags):
+        for tag in its_tags:
+            rows[tag].append(row)
+    classes: dict[str, dict[str, float]] = {tag: {"bags": len(rows[tag])} for tag in sorted(rows)}
+    figures, chance = {}, {}
+    for i, name in enumerate(("word_accuracy", "pair_accuracy")):
+        figures[name] = Figure.of_rates(hits[:, i], trials[:, i])
+        chance[name] = max(Figure.of_rates(guess[:, i], trials[:, i]).value for guess in guesses)
+        for tag, its_rows in rows.items():
+            if size := trials[its_rows, i].sum():
+                classes[tag][name] = float(hits[its_rows, i].sum() / size)
+    return summary(figures, chance, units_of(scored)) | {"classes": classes}
+
+
+def _hits(truth: Truth, tops: dict[int, list[Pair]]) -> np.ndarray:
+    """(B, 2) bool: whether each bag's word is right, and whether its box is too."""
+    hits = []
     for index, pairs in tops.items():
         tags = truth.tags[index]
         named = [(tag, pair) for tag in tags for pair in pairs if pair.word in _names(tag, truth)]
-        hits["word_accuracy"][index] = bool(named)
-        if has_pairs and any(tags.values()):
-            boxes = [(pair.box, box) for tag, pair in named for image, box in tags[tag] if image == pair.image]
-            hits["pair_accuracy"][index] = any(iou(np.array([ours]), np.array([true])) >= 0.5 for ours, true in boxes)
-        for tag in tags:
-            bags_of_tags[tag].append(index)
-    figures: dict[str, Any] = {
-        "intervals": {},
-        "classes": {tag: {"bags": len(bags_of_tags[tag])} for tag in sorted(bags_of_tags)},
-    }
-    for name, right in hits.items():
-        if right:
-            figures[name] = float(np.mean([*right.values()]))
-            figures["intervals"][name] = interval(np.mean, np.array([*right.values()]))
-            for tag, indices in bags_of_tags.items():
-                values = [right[index] for index in indices if index in right]
-                figures["classes"][tag] |= {name: float(np.mean(values))} if values else {}
-    return figures
+        boxes = [(pair.box, box) for tag, pair in named for image, box in tags[tag] if pair.box and image == pair.image]
+        hits.append((bool(named), any(iou(np.array([ours]), np.array([true])) >= 0.5 for ours, true in boxes)))
+    return np.array(hits)
 
 
 def _names(tag: str, truth: Truth) -> set[str]:

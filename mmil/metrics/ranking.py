@@ -19,14 +19,43 @@ def average_precision(scores: np.ndarray, labels: np.ndarray) -> tuple[float, fl
     """
     if not (labels > 0).any():
         return np.nan, np.nan
-    precision, hits = precision_recall(scores, labels)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    tenths = np.searchsorted(10 * hits, np.arange(11) * hits[-1])  # in integers, so that 0.3 is exact
-    return float(envelope[tenths].mean()), float(envelope @ np.diff(hits, prepend=0) / hits[-1])
+    eleven, area = weighted_average_precision(scores, labels, np.ones((len(labels), 1)))
+    return float(eleven[0]), float(area[0])
+
+
+def weighted_average_precision(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, positives: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`average_precision` under each column of the (N, R) `weights`.
+
+    positives: (R,) the weight of all that is to be found, if some of it is not ranked, as in detection.
+    """
+    cuts = np.unique(-scores[labels > 0])  # ties count together
+    hits, false = (_weight_below(-scores, weights, rows, cuts) for rows in (labels > 0, labels < 0))
+    recall = hits / (hits[-1] if positives is None else positives)
+    envelope = np.maximum.accumulate((hits / (hits + false))[::-1])[::-1]
+    tenths = np.floor(10 * recall + 1e-9)  # so that a recall of 0.3 counts as three
+    eleven = (envelope * np.diff(tenths, axis=0, prepend=-1)).sum(axis=0) / 11
+    return eleven, (envelope * np.diff(recall, axis=0, prepend=0)).sum(axis=0)
 
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> float:
-    """Bags labelled 0 are ignored. It needs both a positive and a negative bag."""
-    negative = np.sort(scores[labels < 0])  # scikit-learn's would take longer to import than `evaluate` takes to run
-    below, up_to = (np.searchsorted(negative, scores[labels > 0], side) for side in ("left", "right"))
-    return float((below + up_to).mean() / (2 * len(negative)))
+    """The area under the ROC curve. Bags labelled 0 are ignored. It needs both a positive and a negative bag."""
+    return float(weighted_auroc(scores, labels, np.ones((len(labels), 1)))[0])
+
+
+def weighted_auroc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`auroc` under each column of the (N, R) `weights`."""
+    own = scores[labels > 0]
+    cuts = np.concatenate([np.nextafter(own.astype(float), -np.inf), own, [np.inf]])
+    beaten = _weight_below(scores, weights, labels < 0, cuts)
+    wins = (beaten[: len(own)] + beaten[len(own) : -1]) / (2 * beaten[-1])  # a tie is half a win
+    return np.asarray(np.average(wins, axis=0, weights=weights[labels > 0]))
+
+
+def _weight_below(scores: np.ndarray, weights: np.ndarray, rows: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """(cuts, R): the weight of the chosen `rows` whose score is at most each cut."""
+    order = np.flatnonzero(rows)[np.argsort(scores[rows])]
+    sums = np.zeros((len(order) + 1, weights.shape[1]))
+    np.cumsum(weights[order], axis=0, out=sums[1:])
+    return sums[np.searchsorted(scores[order], cuts, "right")]

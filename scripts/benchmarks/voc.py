@@ -13,14 +13,16 @@ import numpy as np
 from measuring import mmil_afresh
 
 import mmil
-from mmil.evaluation.classification import interval
-from mmil.metrics.ranking import average_precision
+from mmil.evaluation.summary import units_of
+from mmil.metrics.intervals import resampled
+from mmil.metrics.ranking import weighted_average_precision
 from mmil.stores.reading import Store
 
 features, keywords, synonyms = map(Path, sys.argv[1:])
 with Store(features) as store:
     tested = np.array([bag.split == "test" for bag in store.catalog.bags])
     labels = store.catalog.labels[tested]
+    unit = units_of(store.catalog.take(np.flatnonzero(tested)).bags, labels)
 
 
 def show(title, result):
@@ -31,8 +33,9 @@ def show(title, result):
     print(f"{title}: {', '.join(cells)}", flush=True)
 
 
-def mean_ap(runs, rows):
-    return np.mean([average_precision(s[rows, c], labels[rows, c])[0] for s in runs for c in range(labels.shape[1])])
+def mean_ap(runs, weights):
+    columns = [pair for run in runs for pair in zip(run.T, labels.T, strict=True)]
+    return np.mean([weighted_average_precision(*pair, weights)[0] for pair in columns], axis=0)
 
 
 with tempfile.TemporaryDirectory() as name:
@@ -46,11 +49,11 @@ with tempfile.TemporaryDirectory() as name:
             scores[kind].append(
                 np.loadtxt(table, delimiter=",", skiprows=1, usecols=2 + np.arange(labels.shape[1]))[tested]
             )
-    everything = np.arange(len(labels))
+    equal = np.ones((len(labels), 1))
     for kind in scores:
-        print(f"{kind}, 3 seeds: mAP {100 * mean_ap(scores[kind], everything):.2f}, {np.median(seconds[kind]):.1f} s")
-    gain = interval(lambda rows: mean_ap(scores["joint"], rows) - mean_ap(scores["region"], rows), everything)
-    print("joint less region, paired: {:+.2f} to {:+.2f}".format(*100 * np.array(gain)))
+        print(f"{kind}, 3 seeds: mAP {100 * mean_ap(scores[kind], equal)[0]:.2f}, {np.median(seconds[kind]):.1f} s")
+    gains = resampled(lambda weights: mean_ap(scores["joint"], weights) - mean_ap(scores["region"], weights), unit)
+    print("joint less region, paired: {:+.2f} to {:+.2f}".format(*100 * np.percentile(gains, [2.5, 97.5])))
     show("region", mmil.evaluate(features, model=folder / "region.h5"))
     show("probe", mmil.evaluate(features, model=mmil.train_classifier(features, folder / "m.h5", classifier="svm")))
     show("keywords by vote", mmil.evaluate(keywords, synonyms=synonyms))
