@@ -29,6 +29,10 @@ def run(
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     jobs: int | None = None,
     columns: str | None = None,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    test_fraction: float | None = None,
+    seed: int = 0,
     split: _Path | None = None,
     method: Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"] = "mmdl",
     clusters: int = 10,
@@ -41,7 +45,6 @@ def run(
     solver: Literal["dense", "liblinear"] = "dense",
     tolerance: float = 0.01,
     memory: float = 2.0,
-    seed: int = 0,
     levels: int | None = None,
     classifier: Literal["network", "svm", "misvm"] | None = None,
     pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
@@ -52,9 +55,6 @@ def run(
     finetune: bool = False,
     blocks: int = 2,
     cost: float | None = None,
-    per_class: int | None = None,
-    test_per_class: int | None = None,
-    test_fraction: float | None = None,
     boxes: _Path | None = None,
     max_regions: int | None = None,
     threshold: float | None = None,
@@ -85,7 +85,7 @@ def run(
     sbatch: str | None = None,
     wait: bool = False,
 ) -> dict[str, Any]:
-    """Run the whole chain on your data and leave model.h5 and report.html. It redoes only what changed."""
+    """Run the whole chain on your data: a model, its predictions and a report. It redoes only what changed."""
 
 def propose(
     data: _Path,
@@ -149,7 +149,7 @@ def split(
     test_fraction: float | None = None,
     seed: int = 0,
 ) -> Path:
-    """Divide the labelled bags into train and test, keeping groups and copies together."""
+    """Divide the labelled bags into train and test, keeping groups, copies and near-copies together."""
 
 def learn_codebook(
     features: _Path,

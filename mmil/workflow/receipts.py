@@ -4,32 +4,30 @@ A receipt holds a key, which changes with the step, all steps before it and the 
 of the output. So finding what is missing reads no image and no store.
 """
 
-import json
 import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmil import __version__
-from mmil.compute.digests import digest_of
 from mmil.compute.notes import read_note, write_note
 from mmil.data.catalog import Catalog
 from mmil.data.folders import walk
 from mmil.data.shards import shard_of
 from mmil.options import options_of
+from mmil.stores.freshness import key_of, stamp
 from mmil.stores.reading import Store
 from mmil.workflow.steps import Step
 
 _BAGS_A_SHARD, _MOST_BY_DEFAULT = 2000, 100
 _NO_EFFECT = ("jobs", "device", "precision", "cache", "max_calls", "host_rate")
-_USERS_FILES = ("split", "boxes", "vocabulary", "word_vectors", "source")
 
 
 class Task(NamedTuple):
+    """A step, or one shard of it, with the place of its receipt."""
+
     step: Step
     key: str
     receipt: Path
@@ -39,7 +37,7 @@ class Task(NamedTuple):
         return self.receipt.stem
 
     def _stamps(self) -> list[object]:
-        return [_stamp(path) for path in (self.step.out, self.step.options.get("save_model")) if path]
+        return [stamp(path) for path in self.step.outputs]
 
     def record(self, **facts: object) -> None:
         write_note(self.receipt, {"of": [self.key, self._stamps()], **facts})
@@ -61,21 +59,10 @@ class Phase(NamedTuple):
 
 
 class Job(NamedTuple):
+    """What one call of sbatch submits."""
+
     tasks: list[Task]
     array: bool  # else they run one after the other
-
-
-def _stamp(path: Path) -> list[int] | None:
-    with suppress(OSError):
-        return [(facts := path.stat()).st_size, facts.st_mtime_ns]
-    return None
-
-
-def _key(*facts: object) -> str:
-    def text(value: object) -> str:
-        return str(value.resolve() if isinstance(value, Path) else value)
-
-    return digest_of(json.dumps(facts, default=text, sort_keys=True).encode())
 
 
 def shard_count(asked: int | None, catalog: Catalog, folder: Path) -> int:
@@ -88,40 +75,42 @@ def shard_count(asked: int | None, catalog: Catalog, folder: Path) -> int:
 
 
 def phases_of(steps: list[Step], data: Path, catalog: Catalog, folder: Path, shards: int) -> list[Phase]:
-    listing = _key(__version__, catalog.fingerprint(), catalog.bags, catalog.skipped, data.is_file() and _stamp(data))
+    listing = key_of(catalog.fingerprint(), catalog.bags, catalog.skipped, data.is_file() and stamp(data))
     files: dict[int, list[Any]] = defaultdict(list)
     for bag in catalog.bags:
         files[shard_of(bag.name, shards)] += [
-            (image.path, _stamp(Path(catalog.root, image.path))) for image in bag.images
+            (image.path, stamp(Path(catalog.root, image.path))) for image in bag.images
         ]
     key, phases, made = (
-        _key(listing, sorted(each for some in files.values() for each in some)),
+        key_of(listing, sorted(each for some in files.values() for each in some)),
         list[Phase](),
         set[Any](),
     )
     for step in steps:
         own = _own_facts(step, made)
-        key, name = _key(key, own), step.out.stem if step.out else step.name
+        key, name = key_of(key, own), step.out.stem if step.out else step.name
         count, tasks = _divisions(step, catalog, shards), []
         for number in range(count if count > 1 else 0):
             part = f"{name}.{number}-of-{count}"
             shard = step._replace(
                 out=folder / "shards" / f"{part}.h5", options=step.options | {"shard": f"{number}/{count}"}
             )
-            its_key = key if phases else _key(listing, files[number], own)  # the first depends on its own images alone
+            its_key = (
+                key if phases else key_of(listing, files[number], own)
+            )  # the first depends on its own images alone
             tasks.append(Task(shard, its_key, folder / "slurm" / f"{part}.json"))
         whole = Step("merge", ([task.step.out for task in tasks],), step.out, {}) if tasks else step
         phases.append(Phase(tasks, Task(whole, key, folder / "slurm" / f"{name}.json")))
-        made.add(step.out)
+        made.update(step.outputs)
     return phases
 
 
 def _own_facts(step: Step, made: set[Any]) -> object:
     defaults = {name: option.default for name, option in options_of(step.command).items()}
     options = {name: value for name, value in (defaults | step.options).items() if name not in _NO_EFFECT}
-    paths = [Path(options[name]) for name in _USERS_FILES if options.get(name) and options[name] not in made]
+    paths = [path for path in step.files_named if path not in made]
     below = [path.joinpath(*parts) for path in paths if os.path.isdir(path) for parts in walk(path)]
-    return step.name, step.inputs, options, [_stamp(path) for path in (*paths, *below)]
+    return step.name, step.inputs, options, [stamp(path) for path in (*paths, *below)]
 
 
 def _divisions(step: Step, catalog: Catalog, shards: int) -> int:

@@ -15,27 +15,28 @@ from typing import Any
 from mmil.compute.digests import digest_of
 from mmil.compute.signals import ending_by_unwinding
 from mmil.compute.threads import ONE_THREAD, keep_freed_memory
-from mmil.data.catalog import Catalog
 from mmil.errors import InputError, some
 from mmil.messages import count, log, to_standard_error
 from mmil.options import options_of
 from mmil.stores.outputs import claim
+from mmil.workflow.plan import Plan
 from mmil.workflow.receipts import Job, Phase, Task, missing_jobs, phases_of, shard_count
+from mmil.workflow.results import ResultsFolder
 from mmil.workflow.sbatch import Slurm, variables_for
-from mmil.workflow.steps import Step
 
 _REQUEUES = 10
 _WARNING_SECONDS = 30  # before the time limit, at which a job saves its work and goes back into the queue
 _POLL_SECONDS = 30.0
 
 
-def run_on_slurm(
-    steps: list[Step], data: Path, catalog: Catalog, folder: Path, slurm: Slurm, cores: int | None
-) -> dict[str, Any]:
+def run_on_slurm(plan: Plan, slurm: Slurm) -> dict[str, Any]:
     """The run's figures if it is done; else the ids of its jobs, under "jobs"."""
     if absent := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
         raise InputError(f"--executor slurm: {absent[0]} is not on this machine; run it on the cluster's login node")
-    phases = phases_of(steps, data, catalog, folder, shard_count(slurm.shards, catalog, folder))
+    plan.fetch_weights()
+    plan.results.begin()
+    folder = plan.results.path
+    phases = phases_of(plan.steps, plan.data, plan.catalog, folder, shard_count(slurm.shards, plan.catalog, folder))
     tag = "mmil-" + digest_of(os.fsencode(folder.resolve()))[:8]
     with claim(folder / "slurm" / "submitting", b"", []):  # two logins must not both find the queue empty
         if (queued := _queued(tag)) and not slurm.wait:
@@ -45,7 +46,8 @@ def run_on_slurm(
         jobs = missing_jobs(phases)
         for task in (task for job in jobs for task in job.tasks if "error" in task.recorded()):
             log.warning(f"{task.name} failed last time: {task.recorded()['error']}")
-        submitted = _submit(jobs, folder / "slurm" / "logs", tag, slurm, cores)
+        submitted = _submit(jobs, plan.results, tag, slurm, plan.options.get("jobs"))
+        plan.results.remove_stale_files(plan.steps)
     if submitted and not slurm.wait:
         log.info(f"{folder}: submitted; run this again to see the figures, or to submit whatever has failed")
         return {"jobs": submitted}
@@ -69,7 +71,7 @@ def _wait_for(tag: str, queued: list[str]) -> None:
         queued = _queued(tag, pauses=(2, 10, 60))  # a busy controller misses a question now and then
 
 
-def _submit(jobs: list[Job], logs: Path, tag: str, slurm: Slurm, cores: int | None) -> list[str]:
+def _submit(jobs: list[Job], results: ResultsFolder, tag: str, slurm: Slurm, cores: int | None) -> list[str]:
     import submitit
     from submitit.core.utils import FailedJobError
 
@@ -77,11 +79,11 @@ def _submit(jobs: list[Job], logs: Path, tag: str, slurm: Slurm, cores: int | No
     try:
         for job in jobs:
             name = job.tasks[0].name.partition(".")[0] if job.array else job.tasks[-1].name
-            executor = submitit.SlurmExecutor(logs, max_num_timeout=_REQUEUES)
+            executor = submitit.SlurmExecutor(results.path / "slurm" / "logs", max_num_timeout=_REQUEUES)
             asked = slurm.directives(any("device" in options_of(task.step.command) for task in job.tasks), cores)
             executor.update_parameters(job_name=f"{tag}-{name}", **_parameters(asked, slurm, cores, ids[-1:]))
             variables = variables_for(asked)
-            works = [_Work([task]) for task in job.tasks] if job.array else [_Work(job.tasks)]
+            works = [_Work([task], results) for task in job.tasks] if job.array else [_Work(job.tasks, results)]
             # Inside a job, its own variables would pass to the new ones. submitit would also print sbatch's errors.
             with submitit.helpers.clean_env(), redirect_stderr(io.StringIO()):
                 os.environ.update(variables)
@@ -127,6 +129,7 @@ class _Work:
     """What a job runs."""
 
     tasks: list[Task]
+    results: ResultsFolder
 
     @ending_by_unwinding()
     def __call__(self) -> None:
@@ -134,7 +137,7 @@ class _Work:
         keep_freed_memory()
         for task in self.tasks:
             try:
-                result = task.step()
+                result = self.results.perform(task.step)
             except Exception as error:
                 task.record(error=str(error) or type(error).__name__, bad_input=isinstance(error, InputError))
                 raise

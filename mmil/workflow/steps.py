@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 from mmil.commands import public
 from mmil.options import Command, options_for
 
+_WRITTEN = ("save_model", "cache", "index")
+
 
 class Step(NamedTuple):
     """It names its command as a user's script would, so a plan is plain data, and knows no stage's insides."""
@@ -24,6 +26,21 @@ class Step(NamedTuple):
     @property
     def name(self) -> str:
         return self.command if isinstance(self.command, str) else self.command.__name__
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [path for path in (self.out, self.options.get("save_model")) if path]
+
+    @property
+    def files_named(self) -> list[Path]:
+        """The files and folders that its options give it to read."""
+        values = {name: value for name, value in self.options.items() if value and name not in _WRITTEN}
+        return [Path(value) for name, value in values.items() if isinstance(value, Path) or name == "source"]
+
+    @property
+    def paths_read(self) -> list[Path]:
+        inputs = [path for each in self.inputs for path in (each if isinstance(each, list) else [each])]
+        return inputs + self.files_named
 
     def __call__(self) -> Any:
         function = public(self.command) if isinstance(self.command, str) else self.command

@@ -82,7 +82,7 @@ def test_every_stage_is_a_function_with_an_example():
         ("info notes.txt", "notes.txt: not an mmil store"),
         ("info foreign.h5", "foreign.h5: an HDF5 file, but not an mmil store"),
         ("info cut.h5", "cut.h5: the store is cut short"),
-        ("info newer.h5", "newer.h5: format version 2 is newer"),
+        ("info newer.h5", "newer.h5: format version 99 is newer"),
     ],
 )
 def test_bad_input_gets_one_line_and_damages_nothing(chain, tmp_path, command, message):
@@ -91,7 +91,7 @@ def test_bad_input_gets_one_line_and_damages_nothing(chain, tmp_path, command, m
     Path("cut.h5").write_bytes(Path(shutil.copy(chain / "model.h5", "model.h5")).read_bytes()[:5000])
     h5py.File("foreign.h5", "w").close()
     with h5py.File(shutil.copy("model.h5", "newer.h5"), "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     before = {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()}
     [line] = cli(*command.format(chain=chain).split(), status=2).stderr.splitlines()
     assert message in line

@@ -1,0 +1,139 @@
+"""The steps of `mmil run`. Making them refuses all that can be refused before any work."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from mmil.data.catalog import Catalog
+from mmil.errors import InputError
+from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate_again
+from mmil.features.settings import descriptor_names
+from mmil.keywords.vectors import vector_settings
+from mmil.messages import log
+from mmil.models.tagger import nouns_learnt
+from mmil.options import changed_options, flag
+from mmil.sources.image_options import divided_options
+from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSource, has_captions, read_vocabulary
+from mmil.sources.keywords import search_settings
+from mmil.sources.selection import SplitTable, parts_of
+from mmil.sources.splitting import check_split
+from mmil.stores.reading import is_hdf5
+from mmil.workflow.results import ResultsFolder
+from mmil.workflow.routes import FITTED, choose_route, fitting_steps
+from mmil.workflow.steps import Step
+
+_FEATURES = ("propose", "extract")
+_CLASSIFIER = ("split", *FITTED)
+_TAGGER = ("crawl_keywords", "pair_regions")
+STAGES = ("extract", *_CLASSIFIER, "propose", *_TAGGER)  # whose options `run` takes; of namesakes, the first counts
+_DRAWING = ("per_class", "test_per_class", "test_fraction")
+
+
+@dataclass
+class Plan:
+    """The steps from DATA to a report, in order. Each phase of planning appends its own."""
+
+    data: Path
+    catalog: Catalog
+    results: ResultsFolder
+    route: str | None
+    regions: str | None
+    options: dict[str, Any]
+    steps: list[Step] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        self._add_features()
+        if self.learns_tagger:
+            self._add_tagger()
+        else:
+            self._add_classifier()
+        self.results.refuse_foreign_files(self.steps)
+
+    @property
+    def learns_tagger(self) -> bool:
+        """With no labels, the classes are the nouns of the images' text."""
+        return not self.catalog.labelled.any() and bool(has_captions(self.catalog) or self.options.get("source"))
+
+    @property
+    def _paper_features(self) -> bool:
+        return bool(descriptor_names(self.options.get("features", BACKBONE)))
+
+    def fetch_weights(self) -> None:
+        """Before jobs are submitted, since a compute node may have no network."""
+        if not self._paper_features or self.regions == "segments":
+            backbone_settings(
+                BACKBONE if self._paper_features else self.options.get("features", BACKBONE), None, 1, False
+            )
+        corpus = KeywordSource(cast(KeywordOptions, self.options)).corpus
+        if corpus and (self._paper_features or self.options.get("crop") or is_hdf5(corpus)):
+            locate_again(search_settings({}, corpus))
+
+    def _add(self, command: str, *inputs: Any, out: Path | None, options: dict[str, Any]) -> None:
+        self.steps.append(Step.of(command, *inputs, out=out, options=options))
+
+    def _only(self, *names: str) -> dict[str, Any]:
+        return {name: self.options[name] for name in names if name in self.options}
+
+    def _add_features(self) -> None:
+        proposal, extraction = divided_options(self.catalog, self.options, self.regions)
+        images = self.data
+        if proposal:
+            self._add("propose", self.data, out=(images := self.results.store("regions")), options=proposal)
+        self._add("extract", images, out=self.results.store("features"), options=extraction)
+
+    def _add_tagger(self) -> None:
+        unused = ["route"] * bool(self.route) + changed_options(self.options, _CLASSIFIER, (*_TAGGER, "extract"))
+        if unused:
+            raise InputError(f"{flag(unused[0])} is for labelled images; {self.data} has none, so it trains a tagger")
+        KeywordSource(cast(KeywordOptions, self.options)).check(
+            self.data, self.catalog, self.options.get("neighbours", NEIGHBOURS)
+        )
+        parts_of(self.catalog, self.data, self._table(self.options.get("split")))
+        if vocabulary := self.options.get("vocabulary"):
+            read_vocabulary(vocabulary)
+        vector_settings(self.options.get("word_vectors"))
+        features, keywords, model, pairs = map(self.results.store, ("features", "keywords", "model", "pairs"))
+        self._add("crawl_keywords", features, out=keywords, options=self.options)
+        self._add("pair_regions", features, keywords, out=pairs, options=self.options | {"save_model": model})
+        self.steps.append(Step(nouns_learnt, (model,), None, {}))
+        self._add_report([pairs])
+
+    def _add_classifier(self) -> None:
+        self.catalog.require_labels(self.data)
+        if unused := changed_options(self.options, _TAGGER, but=(*_FEATURES, *_CLASSIFIER)):
+            raise InputError(
+                f"{flag(unused[0])} is for images without labels; `train-classifier` takes keywords beside labels"
+            )
+        route = choose_route(self.route, self._paper_features, self.options)
+        split = {"split": self._add_split()}
+        self.steps += fitting_steps([self.results.store("features")], self.results.path, route, self.options | split)
+        trained_on = self.steps[-1].inputs[0]
+        self._add(
+            "evaluate", trained_on, out=None, options=self.options | split | {"model": self.results.store("model")}
+        )
+        self._add_report(trained_on)
+
+    def _add_split(self) -> Path | None:
+        """The table that the fits are given: the user's or a drawn one. None leaves it to the data set's own split."""
+        table, here, drawing = self.options.get("split"), self.results.split, self._only(*_DRAWING)
+        if not table and here.exists() and not self.results.is_own(here):
+            rivals = [flag(name) for name, value in drawing.items() if value]
+            rivals += [f"the split of {self.data}"] * any(bag.split for bag in self.catalog.bags)
+            if rivals:
+                raise InputError(
+                    f"{here}: is not one that `run` wrote, and conflicts with {rivals[0]}; "
+                    "move it away, or give only --split to use it"
+                )
+            log.info(f"{here}: is not one that `run` wrote, so it is kept, and used as --split")
+            table = here
+        if not check_split(self.catalog, self.data, self._table(table), **drawing, **self._only("seed")):
+            return table
+        self._add("split", self.results.store("features"), out=here, options=self.options)
+        return here
+
+    def _table(self, split: Path | None) -> SplitTable | None:
+        return SplitTable(split, self.options.get("columns")) if split else None
+
+    def _add_report(self, others: list[Path]) -> None:
+        features, model = map(self.results.store, ("features", "model"))
+        self._add("report", [features, *others, model], out=self.results.report, options=self.options)
