@@ -44,6 +44,7 @@ def _exit_later(lost: "sys.UnraisableHookArgs") -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C and SIGTERM until the block ends."""
     arrived: list[int] = []
     numbers = _ENDINGS if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, lambda number, _: arrived.append(number)) for number in numbers}

@@ -18,16 +18,20 @@ from mmil.stores.reading import Store
 from mmil.stores.writing import Writer
 
 PART_SECONDS = 45.0
-_LARGE = 200e6
-_SMALL, _TOGETHER = 20_000, 100  # bags of so few bytes go to the writer so many at a time
+_ANNOUNCED_BYTES = 200e6
+_SMALL_BAG_BYTES, _BAGS_PER_WRITE = 20_000, 100  # holding signals back costs more than writing one small bag
 
 
 class Place(NamedTuple):
+    """Where a bag's rows lie: a store, and the bag's index there."""
+
     path: Path
     bag: int
 
 
 class Parts:
+    """Writes the bags of one pass into a series of parts."""
+
     def __init__(self, source: Source, output: Output) -> None:
         self._source, self._output = source, output
         self._writer: Writer | None = None
@@ -37,12 +41,14 @@ class Parts:
         self.computed = 0
 
     def plan(self, planned: float) -> None:
+        """Take note of the store's estimated bytes, and stop early if the disk cannot hold them."""
         self.planned = planned
-        if self.planned > _LARGE:
+        if self.planned > _ANNOUNCED_BYTES:
             log.info(f"{self._output.path}: writing about {size(self.planned)}")
         self._output.require_space(self.planned)
 
     def add(self, index: int, item: Item) -> Place:
+        """Write the source's bag `index`. It can be read at the returned place once its part is closed."""
         if self._writer and time.monotonic() > self._deadline:
             first = len(self._items) + len(self._pending) == self.computed
             self.close()
@@ -51,9 +57,9 @@ class Parts:
         self._writer = self._writer or self._open()
         place = Place(self._path, len(self._items) + len(self._pending))
         self._pending.append((index, item))
-        self._written += (its_bytes := sum([values.nbytes for values in item.rows.values()]))
+        self._written += (bag_bytes := sum([values.nbytes for values in item.rows.values()]))
         self.computed += 1
-        if its_bytes > _SMALL or len(self._pending) == _TOGETHER:  # holding signals back costs more than a small bag
+        if bag_bytes > _SMALL_BAG_BYTES or len(self._pending) == _BAGS_PER_WRITE:
             self._write_pending(self._writer)
         return place
 
@@ -72,6 +78,7 @@ class Parts:
 
     @uninterrupted()
     def close(self) -> None:
+        """Finish the open part, if there is one."""
         writer, self._writer = self._writer, None
         if writer:
             self._write_pending(writer)

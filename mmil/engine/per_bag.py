@@ -26,11 +26,11 @@ from mmil.stores.reading import Store
 
 _SAMPLE, _SAMPLE_SECONDS = 16, 10.0  # bags, spread over the data set, from which the size is estimated
 _AHEAD_BYTES = 32e6  # for each thread
-_NAMED = 5
-_FEW = 20  # files: a shard of no more may have none that can be read by chance
+_SKIPPED_SHOWN = 5
+_SMALL_SHARD = 20  # files: in a shard of no more, all may be unreadable by chance
 
 
-class _Held(NamedTuple):
+class _CachedBag(NamedTuple):
     place: Place
     bag: Bag
     causes: dict[str, str]  # why files of its store were skipped, by digest
@@ -38,7 +38,7 @@ class _Held(NamedTuple):
 
 
 def each_bag(source: Source, indices: Iterable[int], jobs: int | None, what: str) -> Iterator[tuple[int, Item]]:
-    """Read bags in order, for stages that keep nothing."""
+    """Read bags on threads and yield them in order, for stages that write no store of them."""
     indices = list(indices)
     items = in_order(source.read, indices, jobs, waiting=source.waiting)
     yield from zip(indices, progress(items, len(indices), what, "bags"), strict=True)
@@ -52,6 +52,7 @@ def write_store(
     named: bool = False,
     labelled: bool = False,
 ) -> Path:
+    """Write every bag of `source` to the store `out`, reusing what is there. `Pass` explains `named` and `labelled`."""
     with (
         claim(out, source.header.kind, [source.path, *inputs]) as output,
         Pass(source, output, jobs, named, labelled) as done,
@@ -78,15 +79,17 @@ def still_to_do(source: Source, out: Path, jobs: int | None) -> list[int]:
 
 
 def skipped_note(skipped: list[Skipped]) -> str:
+    """The end of a closing line, naming the first few skipped files."""
     if not skipped:
         return ""
-    named = "; ".join(f"{entry.name}: {entry.cause}" for entry in skipped[:_NAMED])
-    more = "; `mmil dump --table skipped` lists all" if len(skipped) > _NAMED else ""
+    named = "; ".join(f"{entry.name}: {entry.cause}" for entry in skipped[:_SKIPPED_SHOWN])
+    more = "; `mmil dump --table skipped` lists all" if len(skipped) > _SKIPPED_SHOWN else ""
     return f"; skipped {count(len(skipped), 'file')} ({named}{more})"
 
 
 def require_some(path: Path, catalog: Catalog) -> None:
-    if not catalog.bags and not (catalog.shard and len(catalog.skipped) <= _FEW):
+    """Refuse a result in which no bag could be read."""
+    if not catalog.bags and not (catalog.shard and len(catalog.skipped) <= _SMALL_SHARD):
         first = "".join(f" ({entry.name}: {entry.cause})" for entry in catalog.skipped[:1])
         raise InputError(f"{path}: none of its files, in {catalog.root}, can be used{first}")
 
@@ -101,11 +104,9 @@ class Pass:
         self._labelled = labelled
         self._source, self._output, self._jobs, self._named = source, output, jobs, named
         self._parts, self._places = Parts(source, output), list[Place]()
-        self._held: dict[Hashable, _Held] = {}
+        self._cached: dict[Hashable, _CachedBag] = {}
         self._old: Catalog | None = None
-        self._opened = lru_cache(maxsize=64)(
-            partial(Store, shard_ok=True)
-        )  # a store that falls out closes as it is collected
+        self._opened = lru_cache(maxsize=64)(partial(Store, shard_ok=True))  # one that falls out is closed
         self._results = self._compute()
         self.catalog = source.catalog  # once all bags are done, of those that could be read
 
@@ -113,7 +114,7 @@ class Pass:
         for path in (*self._output.parts, self._output.path):
             with suppress(InputError), reusable_store(path, self._source.header) as store:
                 if store:
-                    self._hold(store)
+                    self._add_to_cache(store)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -123,6 +124,7 @@ class Pass:
 
     @property
     def computed(self) -> int:
+        """The number of bags that were not reused."""
         return self._parts.computed
 
     def _key(self, bag: Bag, catalog: Catalog, index: int) -> Hashable:
@@ -133,19 +135,20 @@ class Pass:
             else key
         )
 
-    def _hold(self, store: Store) -> None:
+    def _add_to_cache(self, store: Store) -> None:
         causes, provisional = {entry.digest: entry.cause for entry in store.catalog.skipped}, store.provisional()
         old = store.attributes["format_version"] == 1
         for i, bag in enumerate(store.catalog.bags):
             if i not in provisional:
-                self._held[self._key(bag, store.catalog, i)] = _Held(Place(store.path, i), bag, causes, old)
+                self._cached[self._key(bag, store.catalog, i)] = _CachedBag(Place(store.path, i), bag, causes, old)
         self._old = store.catalog if store.path == self._output.path else None
 
     def reusable(self, index: int) -> tuple[Item, Place] | None:
-        if not self._held:
+        """The bag without its rows, and where those lie, if an earlier run computed them."""
+        if not self._cached:
             return None
         bag = self._source.identify(index)
-        if found := self._held.get(self._key(bag, self._source.catalog, index)):
+        if found := self._cached.get(self._key(bag, self._source.catalog, index)):
             item = _reuse(bag, found)
             if not self._named or item.bag.images == found.bag.images:
                 if found.predates_appearances:
@@ -183,6 +186,7 @@ class Pass:
         require_some(source.path, self.catalog)
 
     def rows(self, place: Place) -> Arrays:
+        """The rows of a bag that was reused."""
         return self._opened(place.path).rows(place.bag)
 
     def assemble(self) -> bool:
@@ -212,16 +216,16 @@ def _with_appearance(image: Image, root: str) -> Image:
     return image
 
 
-def _reuse(bag: Bag, held: _Held) -> Item:
-    """Today's names, groups and captions, with what reading the images told before."""
-    known = {image.digest: image for image in held.bag.images}
+def _reuse(bag: Bag, cached: _CachedBag) -> Item:
+    """The bag's current names, groups and captions, with what the earlier run learnt by decoding its images."""
+    known = {image.digest: image for image in cached.bag.images}
     images = tuple(
         image._replace(size=before.size, appearance=image.appearance or before.appearance)
         for image in bag.images
         if (before := known.get(image.digest))
     )
     skipped = tuple(
-        Skipped(image.path, held.causes.get(image.digest, "unreadable"), bag.name, image.digest)
+        Skipped(image.path, cached.causes.get(image.digest, "unreadable"), bag.name, image.digest)
         for image in bag.images
         if image.digest not in known
     )

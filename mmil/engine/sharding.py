@@ -32,6 +32,8 @@ def sharded(source: Source, option: str | None) -> Source:
 
 
 class Sharded:
+    """The bags of `whole` at `indices`, each marked with its place in the whole."""
+
     def __init__(self, whole: Source, indices: list[int], catalog: Catalog) -> None:
         self.path, self.header, self.waiting = whole.path, whole.header, whole.waiting
         self.whole, self.indices, self.catalog = whole, indices, catalog
@@ -45,12 +47,12 @@ class Sharded:
 
 
 def record_of(table: Path) -> Path:
-    """CSV has no room for what `merge` must know, so that lies in a hidden store beside it."""
+    """The hidden store beside a shard of a CSV table, which holds what `merge` must know and CSV has no room for."""
     return table.with_name(f".{table.name}.shard")
 
 
 def write_record(table: Path, recipe: Recipe, catalog: Catalog, start: bytes, lengths: Sequence[int]) -> None:
-    """`lengths` are the bytes of the header line and of each bag's lines."""
+    """Write the record of a shard of a CSV table. `lengths` are the bytes of its header and of each bag's lines."""
     learnt = {
         "table/offsets": np.cumsum(lengths),
         "table/digest": np.array(digest_of(table.read_bytes()), object),
@@ -60,6 +62,7 @@ def write_record(table: Path, recipe: Recipe, catalog: Catalog, start: bytes, le
 
 
 def recorded_text(table: Path, record: Header) -> bytes:
+    """The table's content, which must be what its record describes."""
     if digest_of(text := table.read_bytes()) != record.learnt["table/digest"].item():
         raise InputError(f"{table}: has changed since `mmil predict --shard` wrote it; run that shard again")
     return text

@@ -14,12 +14,12 @@ from mmil.stores.history import History
 
 Recipe = dict[str, dict[str, Any]]  # the settings of each stage so far, by its name
 
-PROVISIONAL = "bags/provisional"  # 1 where a passing fault kept a bag's rows from being all that they could be
+PROVISIONAL = "bags/provisional"  # 1 where a transient error left a bag's rows incomplete, so a rerun retries it
 
 
 @dataclass
 class Header:
-    """All that is not about one bag."""
+    """What a store holds apart from its bags: its kind, its recipe, learnt arrays, and what the fits saw."""
 
     kind: str
     recipe: Recipe = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Header:
         return below(self.learnt, name)
 
     def then(self, kind: str, stage: str, settings: dict[str, Any]) -> Self:
-        """The header of what `stage` makes from this."""
+        """The header of the store of `kind` that `stage` makes from this one, with `settings`."""
         recipe = self.recipe | {stage: json.loads(json.dumps(settings))}
         return type(self)(kind, recipe, dict(self.learnt), self.history)
 
@@ -59,7 +59,8 @@ class Source(Protocol):
     def identify(self, index: int) -> Bag:
         """The bag with its digests, without computing its rows."""
 
-    def read(self, index: int) -> Item: ...
+    def read(self, index: int) -> Item:
+        """The bag with its rows, read or computed. Several threads may call it at once."""
 
 
 class Stored(Source, Protocol):
@@ -77,6 +78,8 @@ def stacked(parts: list[Arrays]) -> Arrays:
 
 
 def digest_of_arrays(arrays: Arrays) -> str:
+    """A digest of the arrays' names and values."""
+
     def content(values: np.ndarray) -> bytes:
         return json.dumps(values.tolist()).encode() if values.dtype == object else values.tobytes()
 

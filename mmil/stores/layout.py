@@ -1,4 +1,4 @@
-"""Where each part of a header lies in the file."""
+"""The names of a store's tables and attributes, and conversions between arrays and datasets."""
 
 import json
 from collections.abc import Iterable
@@ -31,18 +31,22 @@ _NOT_LEARNT = {"bags", *OFFSETS, "classes", "captions", "truth", "skipped", "see
 
 
 def text(values: Iterable[str]) -> np.ndarray:
+    """An array that is stored as variable-length UTF-8."""
     return np.array(list(values), dtype=h5py.string_dtype())
 
 
 def storable(values: np.ndarray) -> np.ndarray:
+    """The array in a type that h5py can write."""
     return values.astype(h5py.string_dtype()) if values.dtype.kind in "UO" else values
 
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> np.ndarray:
+    """Read a dataset, with text as `str`."""
     return np.asarray((dataset.asstr() if dataset.dtype.kind == "O" else dataset)[where])
 
 
 def datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
+    """Every dataset below `group`, by its path."""
     found: dict[str, h5py.Dataset] = {}
     for member in group.values():
         found |= datasets(member) if isinstance(member, h5py.Group) else {member.name[1:]: member}
@@ -77,4 +81,5 @@ def read_header(file: h5py.File) -> Header:
 
 
 def table_rows(file: h5py.File, table: str, *columns: str) -> Iterable[tuple[Any, ...]]:
+    """The rows of some columns of a table, as Python values."""
     return zip(*(values_of(file[table][column]).tolist() for column in columns), strict=True)

@@ -26,7 +26,7 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 class Output:
-    """A claim on an output path, with a hidden folder beside it for temporary files and finished parts."""
+    """An output path that this run has locked, with a hidden folder beside it for temporary files and parts."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -37,6 +37,7 @@ class Output:
         self.parts: list[Path] = []  # finished work, oldest first: what earlier runs left, and this one's
 
     def temporary(self) -> Path:
+        """A unique path, which is deleted when the claim ends unless it was published."""
         self.folder.mkdir(exist_ok=True)  # where there are no locks, another run may have removed it as it left
         self._temporaries.append(self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.tmp")
         return self._temporaries[-1]
@@ -47,19 +48,22 @@ class Output:
         return self._writers[-1]
 
     def find_parts(self) -> None:
+        """List the parts that earlier runs left."""
         self.parts = sorted(self.folder.glob("*.h5"))
 
     def keep_part(self, writer: Writer, header: Header, catalog: Catalog) -> None:
+        """Finish a temporary store and keep it, for a rerun to resume from."""
         with uninterrupted():
             writer.finish(header, catalog)
             self.parts.append(writer.path.rename(part_of(writer)))
 
     def discard_parts(self, keep: int = 0) -> None:
+        """Delete all parts but the newest `keep`."""
         while len(self.parts) > keep:
             self.parts.pop(0).unlink(missing_ok=True)
 
     def checkpoint(self, header: Header, catalog: Catalog) -> Checkpoint:
-        """For the fit that `header` describes."""
+        """The saved state of the fit that `header` describes, if an earlier run left one, and a way to save more."""
 
         def write(state: Arrays) -> None:
             learnt = {f"state/{name}": values for name, values in state.items()}
@@ -75,6 +79,7 @@ class Output:
         return Checkpoint({}, write)
 
     def publish(self, temporary: Path) -> None:
+        """Replace the output with a finished temporary file, atomically."""
         if self._target.exists():  # so that a power cut cannot cost both the old file and the new
             with temporary.open("rb") as file:
                 os.fsync(file.fileno())
@@ -82,7 +87,7 @@ class Output:
         self.discard_parts()
 
     def up_to_date(self, header: Header, catalog: Catalog | None = None) -> bool:
-        """Whether the output was made by this very recipe, and has this very catalog if one is given."""
+        """Whether the output is an undamaged store with this recipe, and with this catalog if one is given."""
         with reusable_store(self.path, header) as store:
             same = store is not None and not store.provisional() and (not catalog or store.catalog.same_as(catalog))
         return same and self._keep_existing()
@@ -105,10 +110,12 @@ class Output:
         self.publish(writer.path)
 
     def write_bytes(self, content: bytes) -> None:
+        """Publish a file with this content."""
         (temporary := self.temporary()).write_bytes(content)
         self.publish(temporary)
 
     def require_space(self, needed: float) -> None:
+        """Stop early if the disk has fewer than `needed` bytes free."""
         if (free := shutil.disk_usage(self.folder.parent).free) < needed:
             raise OSError(f"{self.path}: needs about {size(needed)}, but the disk has {size(free)} free")
 
@@ -178,6 +185,7 @@ def _lock(file: IO[str], path: Path) -> bool:
 
 
 def refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> None:
+    """Refuse a `path` that `claim` may not write: an input, or a file that is not of `kind`. Nothing is written."""
     if blocker := next((parent for parent in path.parents if parent.is_file()), None):
         raise InputError(f"{path}: {blocker} is a file, not a folder; choose another output")
     if not path.exists():
@@ -193,7 +201,7 @@ def refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | No
             with Store(path, shard_ok=True) as store:
                 found, same = f"a store of {store.kind}", store.kind == kind
         except InputError as error:
-            if isinstance(error, DamagedStoreError) and kind in marked_kinds(path):
+            if isinstance(error, DamagedStoreError) and kind in marked_kinds(path):  # mmil's own, to be made again
                 return
             raise InputError(f"{error}; delete it or choose another output") from error
     else:

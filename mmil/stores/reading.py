@@ -14,11 +14,12 @@ from mmil.data.catalog import Bag, Catalog
 from mmil.data.shards import require_whole
 from mmil.errors import InputError
 from mmil.stores import catalogs, layout
+from mmil.stores.chunks import ChunkReader
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
 from mmil.stores.kinds import KINDS
 from mmil.stores.seal import marked_kinds, seal_is_broken
 
-_BLOCK_BYTES, _BLOCKS, _FEWEST_TOGETHER = 2**17, 512, 16
+_BLOCK_BYTES, _CACHED_BLOCKS, _MIN_BAGS_PER_BLOCK = 2**17, 512, 16  # small bags are read in blocks, which are cached
 _VERIFIED_BYTES = 2**22  # at a time
 _TEXT_BYTES = 500  # what reading a string costs
 
@@ -48,6 +49,7 @@ class Store:
         self.path = path
         self._layouts: dict[str, tuple[list[int], int]] = {}
         self._blocks: dict[tuple[str, int], np.ndarray] = {}
+        self._chunk_readers: dict[str, ChunkReader | None] = {}
         if not path.is_file():
             raise InputError(f"{path}: {'a folder, not a store' if path.is_dir() else 'no such file'}")
         if seal_is_broken(path):
@@ -109,11 +111,13 @@ class Store:
 
     @cached_property
     def header(self) -> Header:
+        """The recipe, the learnt arrays and what the fits saw."""
         with self._refusing_damage():
             return layout.read_header(self._file)
 
     @cached_property
     def catalog(self) -> Catalog:
+        """The classes, bags, labels and images."""
         with self._refusing_damage():
             return catalogs.read_catalog(self._file)
 
@@ -128,7 +132,7 @@ class Store:
         return [name for name in self._datasets if layout.is_column(name)]
 
     def leave_out(self, *columns: str) -> None:
-        """From now on, bags are read without these."""
+        """Omit these datasets from `rows` and `read` from now on."""
         self._columns = [name for name in self._columns if name not in columns]
 
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
@@ -141,7 +145,11 @@ class Store:
     def array(self, name: str, where: slice | tuple[()] = ()) -> np.ndarray:
         """A dataset, or some of its rows."""
         with self._refusing_damage():
-            values = layout.values_of(self._datasets[name], where)
+            if where and name not in self._chunk_readers:
+                data = self._datasets[name]
+                self._chunk_readers[name] = ChunkReader(data) if ChunkReader.suits(data) else None
+            reader = self._chunk_readers.get(name)
+            values = reader[where] if where and reader else layout.values_of(self._datasets[name], where)
         if name in layout.FEATURES and not _all_finite(values):
             row = np.argwhere(~np.isfinite(values))[0, 0] + ((where.start or 0) if where else 0)
             bag = self.catalog.bags[np.searchsorted(self.offsets[name.partition("/")[0]], row, "right") - 1]
@@ -150,15 +158,15 @@ class Store:
 
     def column(self, name: str, index: int) -> np.ndarray:
         """One bag's rows of one dataset."""
-        offsets, together = self._layouts.get(name) or self._layout(name)
+        offsets, per_block = self._layouts.get(name) or self._layout(name)
         start, stop = offsets[index], offsets[index + 1]
-        if together < _FEWEST_TOGETHER:
+        if per_block < _MIN_BAGS_PER_BLOCK:
             return self.array(name, slice(start, stop))
-        first = index - index % together
+        first = index - index % per_block
         if (block := self._blocks.get((name, first))) is None:
-            if len(self._blocks) >= _BLOCKS:
+            if len(self._blocks) >= _CACHED_BLOCKS:
                 self._blocks = {}
-            block = self.array(name, slice(offsets[first], offsets[min(first + together, len(offsets) - 1)]))
+            block = self.array(name, slice(offsets[first], offsets[min(first + per_block, len(offsets) - 1)]))
             self._blocks[name, first] = block
         return block[start - offsets[first] : stop - offsets[first]].copy()
 
@@ -170,12 +178,15 @@ class Store:
         return self._layouts[name]
 
     def identify(self, index: int) -> Bag:
+        """The bag with its digests."""
         return self.catalog.bags[index]
 
     def rows(self, index: int) -> Arrays:
+        """One bag's rows of every dataset that a stage computed."""
         return {name: self.column(name, index) for name in self._columns}
 
     def read(self, index: int) -> Item:
+        """One bag with its rows."""
         return Item(self.catalog.bags[index], self.rows(index))
 
     def provisional(self) -> set[int]:

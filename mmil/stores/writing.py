@@ -23,8 +23,8 @@ _SMALL_CHUNK, _LARGE_CHUNK = 2**13, 2**18  # bytes
 _CACHED_BYTES = 2**28
 
 
-class _Sink(io.FileIO):
-    """A file that keeps a failed write to itself, since HDF5 cannot close or free anything after seeing one.
+class _DeferringFile(io.FileIO):
+    """A file that records a write error for its owner to raise, since HDF5 cannot close a file after seeing one.
 
     From then on writes are held in memory: HDF5 reads some of them back, and crashes on anything else.
     """
@@ -77,9 +77,9 @@ class Writer:
 
     def __init__(self, path: Path, kind: str) -> None:
         self.path = path
-        self._sink = _Sink(path)
+        self._raw = _DeferringFile(path)
         with self._writing():
-            self._file = h5py.File(self._sink, "w", libver=("v110", "v110"), rdcc_nbytes=0)  # with checksummed metadata
+            self._file = h5py.File(self._raw, "w", libver=("v110", "v110"), rdcc_nbytes=0)  # with checksummed metadata
             self._file.attrs.update(format=layout.FORMAT, kind=kind)
         self._buffer: list[Arrays] = []
         self._buffered = 0
@@ -92,8 +92,8 @@ class Writer:
             try:
                 yield
             finally:
-                if self._sink.error:
-                    raise self._sink.error
+                if self._raw.error:
+                    raise self._raw.error
 
     def append(self, rows: Arrays) -> None:
         """Add the next bag. Every bag gives the same datasets, though it may have no rows in some."""
@@ -105,8 +105,8 @@ class Writer:
             with self._writing():
                 self._flush(last=False)
             # Left in the page cache, a large store pushes all else out, and finding room takes longer than writing.
-            if self._sink.tell() > _CACHED_BYTES and hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(self._sink.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
+            if self._raw.tell() > _CACHED_BYTES and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(self._raw.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
 
     def _flush(self, last: bool) -> None:
         for name, values in stacked(self._buffer).items():
@@ -147,7 +147,7 @@ class Writer:
             self._file.attrs.update(layout.attributes(header, catalog))
             chunks = self._checksummed_bytes()
             self._file.close()
-        self._sink.close()
+        self._raw.close()
         append_seal(self.path, header.kind, chunks)
 
     def _checksummed_bytes(self) -> list[tuple[int, int]]:
@@ -159,6 +159,7 @@ class Writer:
         return chunks
 
     def abandon(self) -> None:
+        """Close the file without finishing it."""
         with suppress(OSError), uninterrupted():  # a failed write has been reported already
             self._file.close()
-            self._sink.close()
+            self._raw.close()

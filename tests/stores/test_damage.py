@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,7 @@ from helpers import arrays, assert_same_arrays, cli, stamp
 
 import mmil
 from mmil.stores import writing
+from mmil.stores.chunks import ChunkReader
 from mmil.stores.reading import Store
 
 ARCHIVE = Path(__file__).parents[1] / "archive/format-1"
@@ -25,7 +27,7 @@ def flipped(content, bit, path="f.h5"):
 
 def everything(path):
     with Store(path) as store:
-        found = {name: store.array(name) for name in store.shapes()}
+        found = {name: store.array(name, slice(None) if shape else ()) for name, (shape, _) in store.shapes().items()}
         return store.attributes, {name: a.tolist() if a.dtype == object else a.tobytes() for name, a in found.items()}
 
 
@@ -47,6 +49,21 @@ def test_a_flipped_bit_changes_nothing_or_is_refused(chain, extract, name, monke
             refusals.append(str(error))
     assert len(refusals) > 100
     assert all(refusal.startswith("f.h5: the store is damaged") for refusal in refusals)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", ">i4"])
+def test_chunks_are_read_as_hdf5_reads_them_and_any_flip_is_caught(dtype):
+    values = np.random.default_rng(0).integers(256, size=(11, 3)).astype(dtype)
+    values[6:9] = 0
+    with h5py.File("whole.h5", "w") as file:
+        data = file.create_dataset("x", data=values, chunks=(3, 3), fletcher32=True)
+        for start, stop in combinations_with_replacement(range(12), 2):
+            np.testing.assert_array_equal(ChunkReader(data)[start:stop], values[start:stop], strict=True)
+        assert not ChunkReader.suits(file.create_dataset("y", data=values, compression="gzip", fletcher32=True))
+        chunk = data.id.get_chunk_info(1)
+    for bit in range(8 * chunk.byte_offset, 8 * (chunk.byte_offset + chunk.size - 4)):
+        with h5py.File(flipped(Path("whole.h5").read_bytes(), bit)) as file, pytest.raises(OSError, match="checksum"):
+            ChunkReader(file["x"])[4:5]
 
 
 def test_the_command_line_refuses_in_one_line(chain):
