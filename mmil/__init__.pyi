@@ -5,6 +5,10 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from mmil.errors import InputError as InputError
+from mmil.models.kinds import load as load
+from mmil.models.model import Model as Model
+from mmil.models.results import DetectedObject as DetectedObject
+from mmil.models.results import Result as Result
 
 __version__: str
 _Path: TypeAlias = str | PathLike[str]
@@ -35,25 +39,25 @@ def run(
     seed: int = 0,
     split: _Path | None = None,
     method: Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"] = "mmdl",
-    clusters: int = 10,
+    clusters: int | None = None,
     words: int | None = None,
-    iterations: int = 5,
-    lambda_: float = 1.0,
-    sigma: float = 0.5,
-    portion: float = 0.7,
     condition: bool = True,
-    solver: Literal["dense", "liblinear"] = "dense",
-    tolerance: float = 0.01,
     memory: float = 2.0,
+    iterations: int | None = None,
+    lambda_: float | None = None,
+    sigma: float | None = None,
+    portion: float | None = None,
+    solver: Literal["dense", "liblinear"] | None = None,
+    tolerance: float | None = None,
     levels: int | None = None,
-    classifier: Literal["network", "svm", "misvm"] | None = None,
+    classifier: str | None = None,
     pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
     hidden: int | None = None,
-    attention: int = 32,
+    attention: int | None = None,
     epochs: int | None = None,
     learning_rate: float | None = None,
     finetune: bool = False,
-    blocks: int = 2,
+    blocks: int | None = None,
     cost: float | None = None,
     boxes: _Path | None = None,
     max_regions: int | None = None,
@@ -157,20 +161,20 @@ def learn_codebook(
     *,
     split: _Path | None = None,
     method: Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"] = "mmdl",
-    clusters: int = 10,
+    clusters: int | None = None,
     words: int | None = None,
-    iterations: int = 5,
-    lambda_: float = 1.0,
-    sigma: float = 0.5,
-    portion: float = 0.7,
     condition: bool = True,
-    solver: Literal["dense", "liblinear"] = "dense",
-    tolerance: float = 0.01,
     memory: float = 2.0,
     seed: int = 0,
     columns: str | None = None,
     shard: str | None = None,
     jobs: int | None = None,
+    iterations: int | None = None,
+    lambda_: float | None = None,
+    sigma: float | None = None,
+    portion: float | None = None,
+    solver: Literal["dense", "liblinear"] | None = None,
+    tolerance: float | None = None,
 ) -> Path:
     """Learn a dictionary of codes from the training bags."""
 
@@ -213,15 +217,7 @@ def train_classifier(
     out: _Path,
     *,
     split: _Path | None = None,
-    classifier: Literal["network", "svm", "misvm"] | None = None,
-    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
-    hidden: int | None = None,
-    attention: int = 32,
-    epochs: int | None = None,
-    learning_rate: float | None = None,
-    finetune: bool = False,
-    blocks: int = 2,
-    cost: float | None = None,
+    classifier: str | None = None,
     negative_label: str | None = None,
     memory: float = 2.0,
     seed: int = 0,
@@ -229,6 +225,14 @@ def train_classifier(
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     columns: str | None = None,
     jobs: int | None = None,
+    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
+    hidden: int | None = None,
+    attention: int | None = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    finetune: bool = False,
+    blocks: int | None = None,
+    cost: float | None = None,
 ) -> Path:
     """Train a model on the training bags."""
 
@@ -250,7 +254,7 @@ def evaluate(
     max_calls: int | None = None,
     host_rate: float = 2.0,
 ) -> dict[str, Any]:
-    """Score a model on the test bags, or regions, keywords or pairs against the truth."""
+    """Score a model or its predictions on the test bags, or regions, keywords or pairs against the truth."""
 
 def cross_validate(
     stores: _Path | Iterable[_Path],
@@ -263,31 +267,32 @@ def cross_validate(
     method: str | None = None,
     words: str | None = None,
     out: _Path | None = None,
+    predictions: _Path | None = None,
     seed: int = 0,
-    clusters: int = 10,
-    iterations: int = 5,
-    lambda_: float = 1.0,
-    sigma: float = 0.5,
-    portion: float = 0.7,
+    clusters: int | None = None,
     condition: bool = True,
-    solver: Literal["dense", "liblinear"] = "dense",
-    tolerance: float = 0.01,
     memory: float = 2.0,
     columns: str | None = None,
     jobs: int | None = None,
+    iterations: int | None = None,
+    lambda_: float | None = None,
+    sigma: float | None = None,
+    portion: float | None = None,
+    solver: Literal["dense", "liblinear"] | None = None,
+    tolerance: float | None = None,
     levels: int | None = None,
-    classifier: Literal["network", "svm", "misvm"] | None = None,
-    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
-    hidden: int | None = None,
-    attention: int = 32,
-    epochs: int | None = None,
-    learning_rate: float | None = None,
-    finetune: bool = False,
-    blocks: int = 2,
-    cost: float | None = None,
+    classifier: str | None = None,
     negative_label: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
+    hidden: int | None = None,
+    attention: int | None = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    finetune: bool = False,
+    blocks: int | None = None,
+    cost: float | None = None,
 ) -> dict[str, Any]:
     """Fit and score on many splits, with every fitted stage refitted in each."""
 
@@ -299,6 +304,8 @@ def predict(
     boxes: _Path | None = None,
     instances: _Path | None = None,
     words: _Path | None = None,
+    use_labels: bool = False,
+    held_out: bool = False,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     shard: str | None = None,
@@ -310,7 +317,7 @@ def predict(
     max_calls: int | None = None,
     host_rate: float = 2.0,
 ) -> Path:
-    """Write each bag's label and its score for each class."""
+    """Write each bag's labels, its score for each class and, in a store, its objects."""
 
 def pair_regions(
     features: _Path,
@@ -337,7 +344,7 @@ def report(
     *,
     images: _Path | None = None,
     figures: _Path | None = None,
-    figure_format: Literal["png", "svg"] = "png",
+    figure_format: Literal["png", "svg"] | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     jobs: int | None = None,
@@ -350,9 +357,9 @@ def info(store: _Path) -> dict[str, Any]:
 def dump(
     store: _Path,
     *,
-    table: Literal["main", "bags", "skipped", "documents"] = "main",
+    table: Literal["main", "bags", "skipped", "documents", "objects"] = "main",
     format: Literal["csv", "coco"] = "csv",
-    least_score: float = 0,
+    least_score: float | None = None,
 ) -> Iterator[Sequence[object]] | dict[str, Any]:
     """Print a store's main table as CSV."""
 

@@ -28,6 +28,10 @@ COMMANDS = (
 )
 PUBLIC_MODULES = {
     "InputError": "mmil.errors",
+    "load": "mmil.models.kinds",
+    "Model": "mmil.models.model",
+    "Result": "mmil.models.results",
+    "DetectedObject": "mmil.models.results",
     **{name: f"mmil.stages.{name}" for name in COMMANDS},
 }
 

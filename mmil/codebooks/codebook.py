@@ -1,6 +1,5 @@
 """A learnt codebook, and the response of instances to its codes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from mmil.codebooks import llc
 from mmil.codebooks.conditioning import BIAS, Conditioning
-from mmil.compute.groups import as_group, from_group
 from mmil.compute.halves import widen
 
 _BLOCK = 2048  # instances at a time, so that a slide needs no float32 copy
@@ -22,6 +20,8 @@ class Codebook:
     bias: np.ndarray  # (codes,)
     conditioning: Conditioning | None
     gram: np.ndarray | None = None  # of the codes among the rows, where they are centres
+    classes: np.ndarray | None = None  # the names of those that it was learnt from
+    objective: np.ndarray | None = None  # of G-codes: (classes, iterations)
 
     @classmethod
     def from_rows(cls, learnt: np.ndarray, dimension: int, conditioning: Conditioning | None) -> Self:
@@ -30,15 +30,6 @@ class Codebook:
         if conditioning is None:
             return cls(weights.copy(), np.zeros(len(weights), np.float32), None)
         return cls(conditioning.flatten(weights), BIAS * learnt[:, dimension], conditioning)
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        conditioning = from_group(Conditioning, arrays, "conditioning") if "conditioning/mean" in arrays else None
-        return cls(arrays["codes/weights"], arrays["codes/bias"], conditioning, arrays.get("codes/gram"))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"codes/weights": self.weights, "codes/bias": self.bias}
-        return arrays | (as_group(self.conditioning, "conditioning") if self.conditioning else {})
 
     def responses(self, features: np.ndarray) -> np.ndarray:
         """(n, D) to (n, codes): products with G-codes, or LLC's weights for centres."""

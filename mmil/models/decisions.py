@@ -1,15 +1,35 @@
 """Turn scores into labels."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from mmil.compute.groups import Arrays
 
+@dataclass
+class Decision:
+    """The rule that turns scores into labels, chosen on the training bags' held-out scores."""
 
-def decide(scores: np.ndarray, thresholds: np.ndarray | None, at_most_one: bool) -> np.ndarray:
-    """(B, C) bool: the classes that reach their threshold, if there are thresholds, and the best if one is wanted."""
-    margins = scores if thresholds is None else scores - thresholds
-    chosen = np.ones(scores.shape, bool) if thresholds is None else margins >= 0
-    return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if at_most_one else chosen
+    at_most_one: bool  # no training bag had two classes
+    thresholds: np.ndarray | None = None  # (C,); none where every bag has exactly one class
+
+    @classmethod
+    def fit(
+        cls, margins: np.ndarray, labels: np.ndarray, exclusive: bool, as_scores: Callable[[np.ndarray], np.ndarray]
+    ) -> Self:
+        """margins: (B, C) held-out logits or SVM margins, NaN for a bag with none. `as_scores` maps them to scores."""
+        at_most_one = (labels > 0).sum(axis=1).max() == 1
+        if exclusive:
+            return cls(at_most_one)
+        scored = ~np.isnan(margins[:, 0])
+        return cls(at_most_one, as_scores(best_thresholds(margins[scored], labels[scored])[None])[0])
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        """(B, C) bool: the classes that reach their thresholds, or the best of those if a bag has at most one."""
+        margins = scores if self.thresholds is None else scores - self.thresholds
+        chosen = np.ones(scores.shape, bool) if self.thresholds is None else margins >= 0
+        return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if self.at_most_one else chosen
 
 
 def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
@@ -36,13 +56,3 @@ def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def evidence_of(scores: np.ndarray, exclusive: bool) -> np.ndarray:
     """Instance scores (n, C) as evidence for each class. Under a softmax only their differences mean anything."""
     return scores - scores.mean(axis=1, keepdims=True) if exclusive else scores
-
-
-def decision_arrays(held_out: np.ndarray, labels: np.ndarray, logits: bool, exclusive: bool) -> Arrays:
-    """How scores become labels, chosen on the training bags' held-out scores."""
-    arrays = {"decision/at_most_one": np.array((labels > 0).sum(axis=1).max() == 1, np.int8)}
-    if not exclusive:
-        scored = ~np.isnan(held_out[:, 0])
-        thresholds = best_thresholds(held_out[scored], labels[scored])
-        arrays["decision/thresholds"] = probabilities(thresholds[None], exclusive=False)[0] if logits else thresholds
-    return arrays

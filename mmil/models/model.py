@@ -1,102 +1,241 @@
-"""Apply a model: run whichever of its stages an input has not been through, then score and locate."""
+"""What all kinds of model share: fitting, saving, and the way from a bag's rows to its prediction."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, NamedTuple, Self, Unpack
 
 import numpy as np
 
+from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import as_group, from_group, from_optional_group
+from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_order
 from mmil.data.catalog import Catalog
-from mmil.engine.sharding import sharded
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
-from mmil.models.scorers import SCORERS, decided
-from mmil.sources.derived import Derived
-from mmil.sources.features import extracted
-from mmil.sources.files import open_data
-from mmil.sources.joining import WithKeywords, by_role
-from mmil.sources.keyword_options import KeywordOptions, KeywordSource
-from mmil.sources.keywords import crawled
-from mmil.stores.compatibility import require_made_alike, require_same_settings
-from mmil.stores.contents import Arrays, Header, Item, Source
-from mmil.stores.reading import Store
+from mmil.images.pictures import ImageLike
+from mmil.metrics.labels import is_exclusive
+from mmil.models.decisions import Decision, probabilities
+from mmil.models.inputs import Captions, ModelInputs
+from mmil.models.locating import Evidence, Locator
+from mmil.models.options import ModelOptions, Resources, TrainsOn
+from mmil.models.results import Result
+from mmil.models.words import WordClasses, rank_words
+from mmil.sources.joining import WithKeywords
+from mmil.sources.keyword_options import KeywordOptions
+from mmil.sources.selection import Training
+from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
+from mmil.stores.outputs import claim
 
 
-class Model:
+class Scored(NamedTuple):
+    """One bag's scores (1, C) and, if it was asked for, its instances' evidence."""
+
+    scores: np.ndarray
+    evidence: Evidence | None = None
+
+
+@dataclass
+class HeldOut:
+    """Training bags' scores (B, C) from the inner fits that left them out, by the bags' digests (B,)."""
+
+    digest: np.ndarray
+    scores: np.ndarray
+
+
+class Model(ABC):
+    """A trained model, as `mmil.load` gives it. `predict` applies it to images; several threads may call it at once.
+
+    A kind of model is a subclass with a `name`, the `options` that it takes, `settings_for`, `learn` and `score`.
+    """
+
+    name: ClassVar[str]  # in its recipe, and for --classifier
+    options: ClassVar[tuple[str, ...]] = ()  # of `ModelOptions`
+    takes_encodings: ClassVar[bool] = False
+    takes_keywords: ClassVar[bool] = False
+    learns_from_labels: ClassVar[bool] = True
+
     def __init__(self, path: Path, header: Header, catalog: Catalog, hardware: Hardware) -> None:
-        self.path, self.header, self.hardware = path, header, hardware
-        self.classes, self.negative_label = catalog.classes, catalog.negative_label
-        self.recipe, self.learnt = self.header.recipe, self.header.learnt
-        self.settings = self.recipe["train-classifier"]
-        self.sees_images = "extract" in self.recipe or "import" in self.recipe
+        self.path, self.header, self.catalog, self.hardware = path, header, catalog, hardware
+        self.classes: list[str] = catalog.classes
+        self.negative_label: str = catalog.negative_label
+        self.recipe, self.settings = header.recipe, header.recipe["train-classifier"]
+        self.decision = from_group(Decision, header.learnt, "decision")
+        self.inputs = ModelInputs(path, header, hardware)
+        self._words = from_optional_group(WordClasses, header.learnt, "words")
+
+    def __repr__(self) -> str:
+        return f"<mmil {self.name} model of {', '.join(self.classes)}>"
+
+    def predict(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        captions: Captions | None = None,
+        jobs: int | None = None,
+        **keyword_options: Unpack[KeywordOptions],
+    ) -> list[Result]:
+        """One result for each of `images`: paths, PIL images or RGB arrays, or (n, D) arrays for imported bags.
+
+        Several images are spread over `jobs` threads. A model that was trained with keywords also needs each image's
+        `captions`, or the `source` to search. An input that cannot be used raises an InputError that names it.
+        """
+        with self.inputs.given(images, captions, keyword_options, jobs) as bags:
+            locate, indices = self.can_locate("features"), range(len(bags.catalog.bags))
+
+            def result(index: int) -> Result:
+                item = bags.read(index)
+                if not item.rows:
+                    raise InputError(f"{item.skipped[0].name}: {item.skipped[0].cause}")
+                return Result.of(item._replace(rows=self.prediction_rows(item, locate)), self.catalog)
+
+            with single_threaded_libraries():
+                return list(
+                    in_order(result, indices, jobs, waiting=bags.waiting) if len(indices) > 1 else map(result, indices)
+                )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as a store that `mmil.load` reads."""
+        with claim(Path(path), "model", []) as output:
+            output.write_store(self.header, self.catalog)
+
+    def describe(self) -> dict[str, Sequence[Any]]:
+        """A table with a row for each class, by column, as `mmil dump` prints it."""
+        thresholds = self.decision.thresholds
+        return {"class": self.classes, "threshold": [""] * len(self.classes) if thresholds is None else [*thresholds]}
+
+    # Fitting
+
+    @classmethod  # noqa: B027
+    def check_options(cls, options: Mapping[str, Any], data: TrainsOn) -> None:
+        """Refuse those of its own options that would have no effect beside the others, or on such data."""
 
     @classmethod
-    def read(cls, path: Path, hardware: Hardware) -> Self:
-        with Store(path, "model") as store:
-            return cls(path, store.header, store.catalog, hardware)
+    @abstractmethod
+    def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
+        """All that settles the fit, beside the bags. It goes into the recipe, and `learn` is given it."""
 
-    def require_fitting(self, source: Source | None, keywords: Store | None) -> None:
-        """Refuse inputs that were not made as the model's were. Keywords may come from any source."""
-        if source and self.sees_images:
-            require_made_alike(source, self.recipe, self.path)
-        if keywords:
-            ours, theirs = (recipe["crawl-keywords"]["vectors"] for recipe in (keywords.recipe, self.recipe))
-            require_same_settings("crawl-keywords", ours, theirs, keywords.path, self.path)
+    @classmethod
+    @abstractmethod
+    def learn(
+        cls, training: Training, settings: dict[str, Any], resources: Resources, checkpoint: Checkpoint
+    ) -> tuple[Arrays, np.ndarray]:
+        """The weights, and each training bag's margins (B, C) from an inner fit that left it out, or NaN."""
 
-    def decide(self, scores: np.ndarray) -> np.ndarray:
-        return decided(scores, self.learnt)
+    @classmethod
+    def as_scores(cls, margins: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+        """Margins or logits (B, C) on the scale of the model's scores."""
+        return margins
+
+    @classmethod
+    def header_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> Header:
+        """The header that `fit` fills in. An output with the same recipe is up to date."""
+        settings = {"model": cls.name} | cls.settings_for(training, options, memory, seed)
+        return training.header("model", "train-classifier", settings)
+
+    @classmethod
+    def fit(cls, training: Training, header: Header, resources: Resources, checkpoint: Checkpoint) -> Self:
+        """Train a model as `header` describes it."""
+        learnt, margins = cls.learn(training, header.recipe["train-classifier"], resources, checkpoint)
+        return cls._assemble(training, header, learnt, margins, resources.hardware)
+
+    @classmethod
+    def _assemble(
+        cls, training: Training, header: Header, learnt: Arrays, margins: np.ndarray, hardware: Hardware
+    ) -> Self:
+        settings, labels = header.recipe["train-classifier"], training.catalog.labels
+        exclusive = settings.get("exclusive", is_exclusive(labels))
+        decision = Decision.fit(margins, labels, exclusive, lambda values: cls.as_scores(values, settings))
+        # Where the bags allow only one fold, the margins are those of a fit that saw them.
+        rows = np.flatnonzero(~np.isnan(margins[:, 0]) & training.folds(2, settings["seed"]).any())
+        digests = np.array([training.catalog.bags[row].digest for row in rows], object)
+        learnt = header.learnt | learnt | as_group(decision, "decision")
+        learnt |= as_group(HeldOut(digests, cls.as_scores(margins[rows], settings)), "held_out")
+        if isinstance(training.source, WithKeywords):
+            learnt |= as_group(WordClasses.fit(training.source, training), "words")
+        return cls(training.source.path, replace(header, learnt=learnt), training.classes_only, hardware)
+
+    # Scoring
+
+    @abstractmethod
+    def score(self, item: Item, evidence: bool) -> Scored:
+        """One bag's scores and, with `evidence`, that of its instances."""
+
+    def confidence(self, scores: np.ndarray) -> np.ndarray:
+        """Scores (1, C) as numbers from 0 to 1, which is what objects carry."""
+        return probabilities(scores, exclusive=False)
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether it scores instances, and not only whole bags."""
+        return self.inputs.takes_features
 
     def can_locate(self, kind: str) -> bool:
-        """Whether it finds boxes in an input of this kind."""
-        has_instances = self.settings["model"] != "svm" or "codes/objective" in self.learnt
-        return has_instances and self.sees_images and kind != "encodings"
+        """Whether it can say where the evidence lies in an input of this kind."""
+        return self.has_evidence and kind != "encodings"
 
-    @contextmanager
-    def opened(
-        self, inputs: list[Path], options: KeywordOptions, jobs: int | None, shard: str | None = None
-    ) -> Iterator[Source]:
-        """The inputs, brought as far as the model's last stage takes them: features or encodings, and keywords."""
-        where = KeywordSource(options)
-        with ExitStack() as stack:
-            kinds = "regions", "features", "encodings", "keywords"
-            source, keywords = by_role([stack.enter_context(open_data(path, options, None, *kinds)) for path in inputs])
-            crawl = self.recipe.get("crawl-keywords")
-            if crawl is None and (keywords or where.source):
-                raise InputError(f"{self.path}: was trained without keywords; leave them out")
-            self.require_fitting(source, keywords)
-            if self.sees_images:
-                if source is None:
-                    raise InputError(f"{self.path}: needs images or their features, not keywords alone")
-                source = self.features(source)
-            if keywords:
-                source = WithKeywords(source or keywords, keywords)
-            assert source
-            source = sharded(source, shard)
-            if crawl and not keywords:
-                searched = crawl["search"] or crawl.get("service")
-                if where.source and not searched:
-                    raise InputError(f"{self.path}: learnt from images' own captions; leave --source out")
-                if searched and not where.source:
-                    raise InputError(f"{self.path}: needs keywords; give their store too, or the --source to search")
-                vocabulary = {*self.learnt["vocabulary/word"]} if crawl["vocabulary"] else None
-                source = stack.enter_context(crawled(source, crawl, vocabulary, where, self.hardware, jobs))
-            yield source
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.recipe)
 
-    def features(self, source: Source) -> Source:
-        """The source itself, unless features have to be made from its images."""
-        tuned = self.header.group("backbone")
-        if source.header.kind in ("images", "regions") or tuned:  # a tuned backbone makes its own, from the images
-            if "extract" not in self.recipe:
-                raise InputError(f"{self.path}: was trained on imported vectors; give it a store from `mmil import`")
-            return extracted(source, self.recipe, self.hardware, tuned)
-        return source
+    @cached_property
+    def digest(self) -> str:
+        """Tells this model from others."""
+        return digest_of_arrays(self.header.learnt | {"classes": np.array(self.classes, object)})
 
-    def scored(self, source: Source, locate: bool) -> Source:
-        """Bags gain `bags/scores` (1, C), and with `locate` each class's box and each instance's evidence."""
-        score = SCORERS[self.settings["model"]](self.header, self.classes, locate, self.hardware.device)
+    @cached_property
+    def held_out(self) -> dict[str, np.ndarray]:
+        """By a training bag's digest, its scores (1, C) from a fit that left it out."""
+        kept = from_optional_group(HeldOut, self.header.learnt, "held_out")
+        return dict(zip(kept.digest, kept.scores[:, None], strict=True)) if kept else {}
 
-        def compute(item: Item) -> Arrays:
-            return {name: rows for name, rows in item.rows.items() if name.startswith("keywords/")} | score(item)
+    def prediction_rows(
+        self, item: Item, locate: bool, labels: np.ndarray | None = None, held_out: bool = False
+    ) -> Arrays:
+        """A bag's rows of a store of predictions, with its keywords and its instances' evidence beside them.
 
-        return Derived(source, Header("scores"), compute)
+        With `labels` (C,), objects are those of the classes that it is known to hold. With `held_out`, a training
+        bag gets the scores of the fit that left it out.
+        """
+        scores, evidence = self.score(item, locate)
+        unseen = self.held_out.get(item.bag.digest) if held_out else None
+        scores = scores if unseen is None else unseen.astype(scores.dtype)
+        predicted = self.decision(scores)
+        rows = {name: values for name, values in item.rows.items() if name.startswith("keywords/")}
+        rows |= {"bags/scores": scores, "bags/predicted": predicted.astype(np.int8)}
+        rows["bags/held_out"] = np.array([unseen is not None], np.int8)
+        if "keywords/word" in rows and self.ranks_words:
+            best = [rows["keywords/word"][keyword] for keyword, _, _ in self.ranked_words(rows)[:1]]
+            rows["bags/word"] = np.array(best or [""], object)
+        if evidence is None:
+            return rows
+        present = predicted[0] if labels is None else np.where(labels == 0, predicted[0], labels > 0)
+        rows |= evidence.rows() | {"classes/present": present}
+        if evidence.boxes is not None:
+            found = self.locator(item, evidence, self.confidence(scores)[0], present)
+            rows["bags/boxes"] = found.boxes[None]
+            if found.objects is not None:
+                objects = found.objects if labels is None else found.objects.take(labels[found.objects.classes] >= 0)
+                rows |= {"bags/image": found.image[None]} | objects.best_first().rows()
+        return rows
+
+    # Keywords
+
+    @property
+    def ranks_words(self) -> bool:
+        return self._words is not None
+
+    def word_classes(self, words: np.ndarray) -> np.ndarray:
+        """(words, C): how surely each word names each class."""
+        assert self._words
+        return self._words.of(words)
+
+    def ranked_words(self, rows: Arrays, prior: np.ndarray | float = 1) -> list[tuple[int, int, float]]:
+        """(keyword, class, score) by their indices, best first, from `prediction_rows`. `prior` weighs classes."""
+        return rank_words(
+            self.word_classes(rows["keywords/word"]) * prior, rows["bags/scores"], rows["keywords/weight"]
+        )

@@ -1,20 +1,25 @@
 """Learn a region network whose classes are nouns, with the keywords themselves as weak labels."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
-from mmil.data.catalog import Catalog
+from mmil.compute.groups import as_group, from_group
 from mmil.errors import InputError, some
+from mmil.features.backbones.extractor import Hardware
 from mmil.keywords.unseen import UNSEEN
 from mmil.messages import count, log
 from mmil.metrics.ranking import auroc, average_precision
-from mmil.models.decisions import decision_arrays
-from mmil.models.train_network import Resources, Shape, network_settings, train_network
+from mmil.models.locating import Locator
+from mmil.models.mil_network.fitting import network_settings
+from mmil.models.mil_network.model import MilNetwork
+from mmil.models.options import Resources
 from mmil.sources.joining import WithKeywords
 from mmil.sources.selection import SplitTable, Training, bags_to_fit, record_training
 from mmil.stores.contents import Arrays, Header, Stored
@@ -55,58 +60,72 @@ def noun_training(
     return record_training(features, indices, catalog, parts)
 
 
-def tagger_header(training: Training, keywords: dict[str, Any], seed: int) -> Header:
-    settings = network_settings(training, Shape(), seed) | {"exclusive": False}
-    return training.header("model", "train-classifier", settings | {"keywords": keywords})
+@dataclass
+class NounQuality:
+    """For each noun, its training bags, and its average precision and AUROC on those that were held out."""
+
+    bags: np.ndarray
+    ap: np.ndarray
+    auroc: np.ndarray
 
 
-def train_tagger(
-    training: Training, header: Header, resources: Resources, checkpoint: Checkpoint
-) -> tuple[Header, Catalog]:
-    """The model and its classes: the nouns that were learnt, as far as held-out bags tell."""
-    learnt, logits = train_network(training, header.recipe["train-classifier"], resources, checkpoint)
-    scored = ~np.isnan(logits[:, 0])
-    logits, labels = logits[scored], training.catalog.labels[scored]
-    ap = np.array([average_precision(*pair)[1] for pair in zip(logits.T, labels.T, strict=True)])
-    areas = np.array(
-        [
-            auroc(values, truth) if truth.max() > 0 > truth.min() else 0
-            for values, truth in zip(logits.T, labels.T, strict=True)
-        ]
-    )
-    kept, nouns = areas >= _LEAST_AUROC, np.array(training.catalog.classes, object)
-    if not kept.any():
-        raise InputError(f"{training.source.path}: none of {some(nouns.tolist())} could be learnt; add images")
-    if not kept.all():
-        log.info(
-            f"leaving out {count((~kept).sum(), 'noun')} that could not be learnt ({some(nouns[~kept].tolist(), 8)})"
-        )
-    quality = {
-        "nouns/bags": (training.catalog.labels > 0).sum(axis=0),
-        "nouns/ap": ap,
-        "nouns/auroc": areas,
-    }
-    learnt = _of_classes(learnt | quality, kept) | decision_arrays(
-        logits[:, kept], labels[:, kept], logits=True, exclusive=False
-    )
-    catalog = replace(training.classes_only, classes=nouns[kept].tolist(), labels=np.zeros((0, kept.sum()), np.int8))
-    return replace(header, learnt=learnt), catalog
+class Tagger(MilNetwork):
+    """A region network whose classes are the nouns that could be learnt, as far as held-out bags tell."""
+
+    name, options, learns_from_labels = "tagger", (), False
+
+    @classmethod
+    def header_for_nouns(cls, training: Training, keywords: dict[str, Any], seed: int) -> Header:
+        """`header_for`, with the settings of the keywords that label the bags."""
+        settings = {"model": cls.name} | network_settings(training, {}, seed)
+        return training.header("model", "train-classifier", settings | {"exclusive": False, "keywords": keywords})
+
+    @classmethod
+    def fit(cls, training: Training, header: Header, resources: Resources, checkpoint: Checkpoint) -> Self:
+        learnt, logits = cls.learn(training, header.recipe["train-classifier"], resources, checkpoint)
+        scored, labels = ~np.isnan(logits[:, 0]), training.catalog.labels
+        columns = list(zip(logits[scored].T, labels[scored].T, strict=True))
+        ap = np.array([average_precision(*pair)[1] for pair in columns])
+        areas = np.array([auroc(values, truth) if truth.max() > 0 > truth.min() else 0 for values, truth in columns])
+        kept, nouns = areas >= _LEAST_AUROC, np.array(training.catalog.classes, object)
+        if not kept.any():
+            raise InputError(f"{training.source.path}: none of {some(nouns.tolist())} could be learnt; add images")
+        if not kept.all():
+            lost = nouns[~kept].tolist()
+            log.info(f"leaving out {count(len(lost), 'noun')} that could not be learnt ({some(lost, 8)})")
+        quality = NounQuality((labels > 0).sum(axis=0)[kept], ap[kept], areas[kept])
+        catalog = replace(training.catalog, classes=nouns[kept].tolist(), labels=labels[:, kept])
+        learnt = _of_classes(learnt, kept) | as_group(quality, "nouns")
+        return cls._assemble(replace(training, catalog=catalog), header, learnt, logits[:, kept], resources.hardware)
+
+    @cached_property
+    def quality(self) -> NounQuality:
+        return from_group(NounQuality, self.header.learnt, "nouns")
+
+    @property
+    def ranks_words(self) -> bool:
+        return True
+
+    def word_classes(self, words: np.ndarray) -> np.ndarray:
+        return (words[:, None] == np.array(self.classes, object)) * self.quality.ap
+
+    def describe(self) -> dict[str, Sequence[Any]]:
+        quality = {name: [*values] for name, values in vars(self.quality).items()}
+        return {"noun": self.classes, **quality, "threshold": super().describe()["threshold"]}
+
+    def figures(self) -> dict[str, dict[str, float]]:
+        """How well each noun was learnt, best first."""
+        order, columns = np.argsort(-self.quality.ap, kind="stable"), vars(self.quality)
+        return {self.classes[c]: {name: values[c].item() for name, values in columns.items()} for c in order}
 
 
 def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:
     """Drop classes from the arrays that have an entry for each."""
-    axes = {name: 0 for name in arrays if name.startswith("nouns/")}
-    axes |= {name: 1 for name in arrays if ".out." in name or name == "extent/weights"}
-    axes["network/bias"] = 2
+    axes = {name: 1 for name in arrays if ".out." in name} | {"network/bias": 2} | Locator.CLASS_AXES
     return {name: values.compress(kept, axes[name]) if name in axes else values for name, values in arrays.items()}
 
 
 def nouns_learnt(tagger: Path) -> dict[str, Any]:
+    """The figures that `run` prints for a tagger."""
     with Store(tagger, "model") as store:
-        return {"nouns": noun_figures(store.catalog.classes, store.header.learnt)}
-
-
-def noun_figures(classes: list[str], learnt: Arrays) -> dict[str, dict[str, float]]:
-    """How well each noun was learnt, best first."""
-    order = np.argsort(-learnt["nouns/ap"], kind="stable")
-    return {classes[c]: {name: learnt[f"nouns/{name}"][c].item() for name in ("bags", "ap", "auroc")} for c in order}
+        return {"nouns": Tagger(tagger, store.header, store.catalog, Hardware()).figures()}

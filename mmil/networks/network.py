@@ -5,12 +5,13 @@ whole image, it is trained as a second expert beside the MIL layer, and held-out
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.scaling import standardisation
 from mmil.networks.pooling import Scored, pool
 
@@ -108,16 +109,6 @@ class Network(nn.Module):
         self.bias = nn.Parameter(torch.zeros(experts, self.members, classes, 1))
         self.register_buffer("mix", torch.ones(experts) / experts)
 
-    @classmethod
-    def from_arrays(cls, spec: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        torch.set_num_threads(1)  # or copying the weights would start a thread for each of the machine's cores
-        network = cls(spec, arrays["network/bias"].shape[2], 0)
-        network.load_state_dict({name: torch.from_numpy(arrays[f"network/{name}"]) for name in network.state_dict()})
-        return network.requires_grad_(False)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {f"network/{name}": values.cpu().numpy() for name, values in self.state_dict().items()}
-
     def learn_standardisation(self, sample: Mapping[str, np.ndarray]) -> None:
         for name, branch in self.branches.items():
             branch.mean, branch.scale = map(torch.from_numpy, standardisation(sample[name]))
@@ -149,17 +140,17 @@ class Network(nn.Module):
         others = [scored for name, scored in sets.items() if name != WHOLE]
         return GAIN * torch.stack([pool(others, self.pooling), *whole]) + self.bias
 
+    @single_threaded_libraries()
     @torch.inference_mode()
     def scores(self, features: Mapping[str, np.ndarray], regions: bool) -> tuple[np.ndarray, np.ndarray]:
         """One bag's logits (1, classes) and, if `regions`, their `instance_scores`."""
-        torch.set_num_threads(1)
         sets = self._scored([self.standardised(features)], None)
         logits = (self.mix @ self._pooled(sets).mean(dim=(1, 3))).cpu().numpy()[None]
         return logits, _members_mean(sets["regions"]) if regions else logits[:0]
 
+    @single_threaded_libraries()
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
         """(n, classes): the members' mean."""
-        torch.set_num_threads(1)
         with torch.no_grad():
             scored = self.branches[branch]([self.branches[branch].standardised(torch.as_tensor(features))], None)
         return _members_mean(scored)

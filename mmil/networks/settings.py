@@ -27,6 +27,7 @@ BRANCHES = {
     "keywords": _PLAIN | {"hidden": 128, "dropout": 0.3},
 }
 ATTENTION = 32
+BLOCKS = 2  # of a backbone, that --finetune trains
 FINETUNE: dict[str, Any] = {"epochs": 3, "batch": 8, "learning_rate": 5e-4, "weight_decay": 0.0}
 BACKBONE_LEARNING_RATE = 2e-5
 

@@ -9,10 +9,12 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from mmil.geometry.boxes import Size, rescale, working_size
+from mmil.geometry.masks import paste_mask
 from mmil.images.pictures import Picture
 from mmil.objects.heat import heat_maps
 
 _CANVAS = 64
+_MASK_COLOUR = (0, 229, 255)
 
 
 class Photo(NamedTuple):
@@ -41,17 +43,31 @@ def _shrunk(picture: Picture, side: int) -> Image.Image:
 
 
 def photo(
-    picture: Picture, side: int, boxes: np.ndarray, evidence: tuple[np.ndarray, np.ndarray] | None = None
+    picture: Picture,
+    side: int,
+    boxes: np.ndarray,
+    evidence: tuple[np.ndarray, np.ndarray] | None = None,
+    masks: Sequence[np.ndarray] = (),
 ) -> Photo:
-    """`evidence` is regions and their scores, to show as a glow."""
+    """`evidence` is regions and their scores, to show as a glow. `masks` are those of the boxes."""
     image = _shrunk(picture, side)
     if evidence:
         heat = heat_maps(evidence[0], evidence[1][:, None], picture.size, _CANVAS).reshape(_CANVAS, _CANVAS)
         image = _heated(image, heat / max(heat.max(), 1e-9))
+    for mask, box in zip(masks, rescale(boxes.reshape(-1, 4), picture.size, image.size), strict=False):
+        if not mask.all():  # a full one says no more than its box
+            _outline(image, paste_mask(mask, box, image.size))
     corners = 100 * boxes.reshape(-1, 4) / np.tile(picture.size, 2)
     return Photo(
         _jpeg(image), image.size, np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(1).tolist()
     )
+
+
+def _outline(image: Image.Image, mask: np.ndarray) -> None:
+    """Tint the mask, and draw its edge."""
+    inside = Image.fromarray(mask.astype(np.uint8) * 255)
+    edge = mask & (np.asarray(inside.filter(ImageFilter.MinFilter(3))) == 0)
+    image.paste(_MASK_COLOUR, mask=Image.fromarray(np.where(edge, 255, 60 * mask).astype(np.uint8)))
 
 
 def _heated(image: Image.Image, heat: np.ndarray) -> Image.Image:

@@ -4,18 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mmil.compute.groups import from_group
 from mmil.data.catalog import Bag
 from mmil.geometry.boxes import centres
 from mmil.sources.instances import Instances
 from mmil.stores.contents import Header
 
+Encoder = Callable[[Bag, Instances], tuple[np.ndarray, np.ndarray]]
 
-def encoder(header: Header) -> Callable[[Bag, Instances], tuple[np.ndarray, np.ndarray]]:
+
+def encoder(header: Header) -> Encoder:
     """By the codebook and settings in `header`: a bag's encoding (1, E), and its instances' responses."""
     from mmil.codebooks.codebook import Codebook
     from mmil.codebooks.pyramid import pyramid_max
 
-    codebook, levels = Codebook.from_arrays(header.learnt), header.recipe["encode"]["levels"]
+    codebook, levels = from_group(Codebook, header.learnt, "codes"), header.recipe["encode"]["levels"]
 
     def apply(bag: Bag, instances: Instances) -> tuple[np.ndarray, np.ndarray]:
         responses = codebook.responses(instances.features)

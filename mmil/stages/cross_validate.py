@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -10,22 +10,26 @@ from typing import Annotated, Any, get_args
 
 import numpy as np
 
+from mmil.codebooks.options import MMDL, Method, check_codebook_options
 from mmil.data import splits
 from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.evaluation.names import FIGURES
+from mmil.evaluation.out_of_fold import OutOfFold
 from mmil.evaluation.outcome import Outcome
-from mmil.evaluation.scoring import outcome_of, scored_test_bags
+from mmil.evaluation.scoring import has_true_boxes
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
-from mmil.models.model import Model
+from mmil.models.kinds import choose_kind, load
+from mmil.models.options import TrainsOn
+from mmil.models.predictions import Predicted
 from mmil.options import Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
 from mmil.sources.joining import open_stores
 from mmil.sources.splitting import draw_split, write_split
-from mmil.stages.learn_codebook import Method
 from mmil.stores.contents import Arrays, Header
 from mmil.stores.outputs import claim
-from mmil.workflow.routes import FITTED, Route, chain_calls, choose_route
+from mmil.stores.predictions import STORE_SUFFIXES
+from mmil.workflow.routes import FITTED, Route, choose_route, fitting_steps
 
 FOLDS = 5
 
@@ -43,6 +47,9 @@ def cross_validate(
     method: Annotated[str | None, Help(f"Codebooks to try: {','.join(get_args(Method))}.", metavar="NAME,...")] = None,
     words: Annotated[str | None, Help("Codebook sizes to try.", metavar="N,N,...")] = None,
     out: Annotated[Path | None, Help("Also keep the figures in a store, for `report`.")] = None,
+    predictions: Annotated[
+        Path | None, Help("Also keep the first repeat's out-of-fold predictions in a store.", metavar="FILE.h5")
+    ] = None,
     seed: Seed = 0,
     **options: Any,
 ) -> dict[str, Any]:
@@ -65,23 +72,42 @@ def cross_validate(
     chosen = choose_route(route or ("codebook" if method or words else None), paper, options)
     if chosen == "codebook" and "crawl-keywords" in header.recipe:
         raise InputError("keywords train the network; leave the codebook's options out")
+    trials = [_fitting_options(options, name, size, methods) for name, size in product(methods, sizes)]
+    choose_kind(options, TrainsOn.of(header)._replace(encodings=chosen == "codebook"))
+    if chosen == "network" and (method or words):
+        raise InputError("--method and --words are for the codebook; leave --route out")
+    if predictions and (len(trials) > 1 or predictions.suffix.lower() not in STORE_SUFFIXES):
+        raise InputError(f"{predictions}: --predictions writes a .h5 store, for one --method and one --words")
+    if predictions and out and predictions.resolve() == out.resolve():
+        raise InputError(f"{out}: the figures and the predictions need a file each")
     plan = [list(_splits(stores[0], catalog, folds, per_class, test_per_class, seed + r)) for r in range(repeats)]
-    results = []
-    with claim(out, "sweep", stores) if out else nullcontext() as output, tempfile.TemporaryDirectory() as folder:
-        for name, size in product(methods, sizes):
-            fitting = options | {key: value for key, value in (("method", name), ("words", size)) if value}
-            results.append(_cross_validate(stores, catalog, plan, Path(folder), chosen, fitting, seed))
+    with ExitStack() as stack:
+        output = out and stack.enter_context(claim(out, "sweep", stores))
+        kept = predictions and stack.enter_context(claim(predictions, "predictions", stores))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        protocol = {"folds": len(plan[0]), "per_class": per_class, "repeats": repeats, "route": chosen, "seed": seed}
+        recipe, results = header.recipe | {"cross-validate": protocol}, []
+        for trial in trials:
+            out_of_fold = [OutOfFold(stores[0], catalog, recipe) for _ in plan]
+            results.append(_cross_validate(stores, plan, out_of_fold, folder, chosen, trial, seed, bool(kept)))
+        if kept:
+            out_of_fold[0].write(kept)
         if output:
-            protocol = {
-                "folds": len(plan[0]),
-                "per_class": per_class,
-                "repeats": repeats,
-                "route": chosen,
-                "seed": seed,
-            }
-            sweep = Header("sweep", header.recipe | {"cross-validate": protocol}, _arrays(results))
-            output.write_store(sweep, replace(catalog.take([]), skipped=[], shard=None))
+            output.write_store(
+                Header("sweep", recipe, _arrays(results)), replace(catalog.take([]), skipped=[], shard=None)
+            )
     return results[0] if len(results) == 1 else {"sweep": results}
+
+
+def _fitting_options(
+    options: dict[str, Any], method: str | None, words: int | None, methods: list[Any]
+) -> dict[str, Any]:
+    """The options of one codebook of a sweep. MMDL's own are left to it, if it is among them."""
+    theirs = MMDL if method != "mmdl" and "mmdl" in methods else {}
+    options = {name: value for name, value in options.items() if name not in theirs}
+    options |= {name: value for name, value in (("method", method), ("words", words)) if value}
+    check_codebook_options(options)
+    return options
 
 
 def _splits(
@@ -101,32 +127,36 @@ def _splits(
 
 def _cross_validate(
     stores: list[Path],
-    catalog: Catalog,
     plan: list[list[tuple[np.ndarray, np.ndarray]]],
+    out_of_fold: list[OutOfFold],
     folder: Path,
     route: str,
     options: dict[str, Any],
     seed: int,
+    objects: bool,
 ) -> dict[str, Any]:
-    outcomes: list[list[Outcome]] = [[] for _ in plan]
-    hardware = Hardware(**{name: options[name] for name in Hardware._fields if name in options})
+    catalog, jobs = out_of_fold[0].catalog, options.get("jobs")
+    hardware = {name: options[name] for name in Hardware._fields if name in options}
     fits = [(repeat, split) for repeat, splits_ in enumerate(plan) for split in splits_]
     for repeat, (train, test) in progress(fits, len(fits), "cross-validating", "fits"):
         with quietly():
             write_split(catalog, train, test, folder / "split.csv", stores[0])
-            calls = chain_calls(stores, folder, route, options | {"split": folder / "split.csv", "seed": seed + repeat})
-            model, inputs = Model.read([call() for call in calls][-1], hardware), calls[-1].inputs[0]
-            items, _, source = scored_test_bags(model, inputs, None, False, {}, options.get("jobs"))
-        outcomes[repeat].append(outcome_of(model, source, items, catalog.classes))
+            steps = fitting_steps(
+                stores, folder, route, options | {"split": folder / "split.csv", "seed": seed + repeat}
+            )
+            model = load([step() for step in steps][-1], **hardware)
+            with model.inputs.opened(stores if objects else steps[-1].inputs[0], {}, jobs) as bags:
+                locate = (objects or has_true_boxes(catalog)) and model.can_locate(bags.header.kind)
+                out_of_fold[repeat].add(Predicted(model, bags, locate), jobs)
     # A repeat's folds are scored together, as a fold alone may lack a class.
-    runs = [Outcome.pooled(repeat).figures() for repeat in outcomes]
-    spread = runs if len(runs) > 1 else [outcome.figures() for outcome in outcomes[0]]
+    runs = [Outcome.pooled(repeat.outcomes).figures() for repeat in out_of_fold]
+    spread = runs if len(runs) > 1 else [outcome.figures() for outcome in out_of_fold[0].outcomes]
     result = _mean([{name: run[name] for name in (*FIGURES, "intervals", "classes") if name in run} for run in runs])
     values = {name: [each[name] for each in spread if name in each] for name in FIGURES if name in result}
     codes = model.recipe.get("learn-codebook")
     return {
-        **({"method": codes["method"], "words": len(model.learnt["codes/weights"])} if codes else {}),
-        "bags": sum(len(outcome.bags) for outcome in outcomes[0]),
+        **({"method": codes["method"], "words": len(model.header.learnt["codes/weights"])} if codes else {}),
+        "bags": sum(len(outcome.bags) for outcome in out_of_fold[0].outcomes),
         "skipped": len(catalog.skipped),
         "fits": len(fits),
         **result,

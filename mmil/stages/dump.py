@@ -1,67 +1,86 @@
 """`mmil dump`"""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import compress, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
-
 from mmil.data.coco import ScoredBox, coco_of
 from mmil.errors import InputError
+from mmil.features.backbones.extractor import Hardware
+from mmil.models.kinds import model_in
 from mmil.options import Help, stage
-from mmil.stores.contents import Item
+from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, instance_places, object_rows, prediction_row, score_columns
+from mmil.stores.kinds import KINDS
+from mmil.stores.predictions import label_names, model_classes, read_predictions
 from mmil.stores.reading import Store
 
-Rows = Iterator[Sequence[object]]
-BOX = ("x0", "y0", "x1", "y1")
+_BY_SCORE = ("pairs", "objects")  # the tables that --least-score applies to
+_TABLE_OF = {"documents": "keywords", "objects": "predictions"}  # tables that only one kind of store has
 
 
 @stage
 def dump(
     store: Annotated[Path, Help("Any store.")],
     *,
-    table: Annotated[Literal["main", "bags", "skipped", "documents"], Help("Which table.")] = "main",
+    table: Annotated[Literal["main", "bags", "skipped", "documents", "objects"], Help("Which table.")] = "main",
     format: Annotated[
         Literal["csv", "coco"], Help("coco: the boxes of pairs or regions, for labelling tools.")
     ] = "csv",
-    least_score: Annotated[float, Help("Leave out pairs that score less.")] = 0,
+    least_score: Annotated[
+        float | None,
+        Help("Give the pairs or objects that score at least this. Default: all pairs; the objects that are believed."),
+    ] = None,
 ) -> Rows | dict[str, Any]:
     """Print a store's main table as CSV.
 
-    Example: mmil dump pairs.h5 --format coco --least-score 0.2 > pairs.json
+    Example: mmil dump predictions.h5 --table objects > objects.csv
     """
-    with Store(store, *(("pairs", "regions") if format == "coco" else ())) as opened:
+    if format == "coco" and table != "main":
+        raise InputError("--format coco gives a store's boxes, not a table; leave --table out")
+    kinds = ("pairs", "regions") if format == "coco" else (_TABLE_OF[table],) if table in _TABLE_OF else ()
+    with Store(store, *kinds) as opened:
+        name = KINDS[opened.kind].main_table if table == "main" else table
+        if least_score is not None and name not in _BY_SCORE:
+            raise InputError(f"--least-score is for pairs and for --table objects, and this table holds {name}")
         if format == "coco":
-            return coco_of(opened.catalog, _boxes(opened, least_score))
-    return _rows(store, table, least_score)
+            return coco_of(opened.catalog, _boxes(opened, least_score or 0))
+        empty = opened.catalog.shard and not (opened.catalog.bags or "codes/weights" in opened.shapes())
+        if empty and table not in ("bags", "skipped"):
+            raise InputError(f"{store}: this shard is empty")
+    return _rows(store, name, least_score)
 
 
-def _rows(store: Path, table: str, least_score: float) -> Rows:
-    main: dict[str, Callable[[Store], Rows]] = {
-        "regions": _instances,
-        "features": _instances,
-        "codebook": _codes,
+def _rows(store: Path, table: str, least_score: float | None) -> Rows:
+    tables: dict[str, Callable[[Store], Rows]] = {
+        "instances": _instances,
+        "codes": _codes,
         "encodings": _encodings,
         "model": _model,
+        "predictions": _predictions,
+        "objects": partial(_objects, least_score=least_score),
         "keywords": partial(_texts, columns={"keyword": "word", "weight": "weight"}),
         "corpus": partial(_texts, columns={"text": "text", "weight": "weight", "document": "document"}),
-        "pairs": partial(_pairs, least_score=least_score),
+        "pairs": partial(_pairs, least_score=least_score or 0),
         "documents": partial(_texts, columns={"keyword": "word", "documents": "documents"}),
         "sweep": _sweep,
         "bags": _bags,
-        "table": _bags,  # the record beside a shard of predictions
         "skipped": _skipped,
     }
-    with Store(store, *(["keywords"] if table == "documents" else [])) as opened:
-        if (
-            table in ("main", "documents")
-            and opened.catalog.shard
-            and not (opened.catalog.bags or "codes/weights" in opened.shapes())
-        ):
-            raise InputError(f"{store}: this shard is empty")
-        yield from main[opened.kind if table == "main" else table](opened)
+    with Store(store) as opened:
+        yield from tables[table](opened)
+
+
+def _predictions(store: Store) -> Rows:
+    yield "name", "label", *score_columns(model_classes(store))
+    yield from map(prediction_row, read_predictions(store))
+
+
+def _objects(store: Store, least_score: float | None) -> Rows:
+    yield *BOX_COLUMNS, "area"
+    for prediction in read_predictions(store):
+        yield from object_rows(prediction, store.catalog.classes, least_score)
 
 
 def _sweep(store: Store) -> Rows:
@@ -103,7 +122,7 @@ def _bags(store: Store) -> Rows:
     catalog = store.catalog
     yield "name", "label", "group", "split", "images", "digest"
     for bag, labels in zip(catalog.bags, catalog.labels, strict=True):
-        label = ";".join(compress(catalog.classes, labels > 0)) or (catalog.negative_label if labels.any() else "")
+        label = ";".join(label_names(labels > 0, catalog)) if labels.any() else ""
         yield bag.name, label, bag.group, bag.split, len(bag.images), bag.digest
 
 
@@ -119,15 +138,7 @@ def _instances(store: Store) -> Rows:
     yield "name", "image", *BOX, *_numbered("f", width)
     for item in map(store.read, range(len(store.catalog.bags))):
         features = item.rows["instances/features"] if width else repeat(())
-        yield from ((item.bag.name, *place, *row) for place, row in zip(places(item), features, strict=False))
-
-
-def places(item: Item) -> Rows:
-    """Each instance's image and box, blank where it has none."""
-    rows = item.rows
-    blank = [""] * max(len(values) for name, values in rows.items() if name.startswith("instances/"))
-    paths = [item.bag.images[i].path for i in rows["instances/image"].tolist()] if "instances/image" in rows else blank
-    return zip(paths, *(rows["instances/boxes"].T.tolist() if "instances/boxes" in rows else [blank] * 4), strict=True)
+        yield from ((item.bag.name, *place, *row) for place, row in zip(instance_places(item), features, strict=False))
 
 
 def _encodings(store: Store) -> Rows:
@@ -151,20 +162,6 @@ def _codes(store: Store) -> Rows:
 
 
 def _model(store: Store) -> Rows:
-    """Each class's threshold, and an SVM's weights or how well a tagger learnt it."""
-    learnt, classes = store.header.learnt, store.catalog.classes
-    if "nouns/ap" in learnt:
-        yield "noun", "bags", "ap", "auroc", "threshold"
-        yield from zip(
-            classes,
-            *(learnt[name] for name in ("nouns/bags", "nouns/ap", "nouns/auroc", "decision/thresholds")),
-            strict=True,
-        )
-        return
-    thresholds = learnt.get("decision/thresholds", [""] * len(classes))
-    weights = np.zeros((len(classes), 0))
-    if "classifier/weights" in learnt:
-        weights = np.column_stack([learnt["classifier/bias"], learnt["classifier/weights"]])
-    yield "class", "threshold", *["bias", *_numbered("w", weights.shape[1])][: weights.shape[1]]
-    for name, threshold, row in zip(classes, thresholds, weights, strict=True):
-        yield name, threshold, *row
+    columns = model_in(store, Hardware()).describe()
+    yield tuple(columns)
+    yield from zip(*columns.values(), strict=True)

@@ -10,14 +10,16 @@ from mmil.errors import InputError, some
 from mmil.evaluation.classification import interval
 from mmil.evaluation.localisation import first_matches, recall_figures
 from mmil.evaluation.outcome import merged
-from mmil.evaluation.scoring import outcome_of, scored_test_bags
+from mmil.evaluation.scoring import choose_test_bags, has_true_boxes, outcome_of, read_bags
 from mmil.evaluation.words import Pair, word_figures
-from mmil.features.backbones.extractor import Hardware
-from mmil.models.model import Model
-from mmil.options import Device, Help, Jobs, Precision, Split, stage
+from mmil.messages import log
+from mmil.models.kinds import load
+from mmil.models.options import refuse_options
+from mmil.models.predictions import Predicted
+from mmil.options import Device, Help, Jobs, Precision, Split, changed_options, stage
 from mmil.sources.keyword_options import KeywordOptions
 from mmil.sources.selection import SplitTable, bags_to_score
-from mmil.stores.contents import History
+from mmil.stores.contents import History, Source
 from mmil.stores.reading import Store
 
 _OVERLAPS = (0.5, 0.7)
@@ -25,9 +27,13 @@ _OVERLAPS = (0.5, 0.7)
 
 @stage
 def evaluate(
-    stores: Annotated[list[Path], Help("Stores made as the model's were, or labelled images.", metavar="STORE...")],
+    stores: Annotated[
+        list[Path], Help("Predictions, stores made as the model's were, or labelled images.", metavar="STORE...")
+    ],
     *,
-    model: Annotated[Path | None, Help("The model to score. Regions, keywords and pairs need none.")] = None,
+    model: Annotated[
+        Path | None, Help("The model to score. Predictions, regions, keywords and pairs need none.")
+    ] = None,
     split: Split = None,
     include_seen: Annotated[bool, Help("Also score bags that the model, or a stage before it, was fitted on.")] = False,
     synonyms: Annotated[
@@ -39,26 +45,45 @@ def evaluate(
     jobs: Jobs = None,
     **options: Unpack[KeywordOptions],
 ) -> dict[str, Any]:
-    """Score a model on the test bags, or regions, keywords or pairs against the truth.
+    """Score a model or its predictions on the test bags, or regions, keywords or pairs against the truth.
 
     Example: mmil evaluate features.h5 --model model.h5
     """
     columns = options.get("columns")
     chosen = SplitTable(split, columns) if split else None
-    if model is None:
-        with Store(stores[0]) as store:
-            if store.kind not in ("regions", "keywords", "pairs") or len(stores) > 1:
-                raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
-            if store.kind == "regions":
-                return _recall(store, chosen)
-            return _words(store, read_truth(store.catalog, tags, synonyms, columns), chosen, include_seen)
-    loaded = Model.read(model, Hardware(device, precision))
-    items, counts, opened = scored_test_bags(loaded, stores, chosen, include_seen, options, jobs)
-    figures = counts | outcome_of(loaded, opened, items).figures()
-    if "crawl-keywords" in loaded.recipe and (synonyms or tags):
-        tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
-        figures = merged(figures, word_figures(read_truth(opened.catalog, tags, synonyms, columns), tops))
-    return figures
+    of_words = {"synonyms": synonyms, "tags": tags}
+
+    def scored(predictions: Source) -> dict[str, Any]:
+        settings = predictions.header.recipe["predict"]
+        if "keywords" not in settings:
+            refuse_options(of_words, "scores words, and this model ranks none")
+        indices, counts = choose_test_bags(predictions, chosen, include_seen)
+        items, read = read_bags(predictions, indices, jobs)
+        figures = counts | read | outcome_of(predictions, items).figures()
+        if settings["use_labels"]:
+            log.warning(f"{predictions.path}: was made with --use-labels, so its boxes had the true labels' help")
+            figures["use_labels"] = True
+        if synonyms or tags:
+            tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
+            figures = merged(figures, word_figures(read_truth(predictions.catalog, tags, synonyms, columns), tops))
+        return figures
+
+    if model:
+        loaded = load(model, device=device, precision=precision)
+        with loaded.inputs.opened(stores, options, jobs) as bags:
+            locate = has_true_boxes(bags.catalog) and loaded.can_locate(bags.header.kind)
+            return scored(Predicted(loaded, bags, locate))
+    with Store(stores[0]) as store:
+        if store.kind not in ("predictions", "regions", "keywords", "pairs") or len(stores) > 1:
+            raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
+        changed = changed_options({"device": device, "precision": precision, **options}, [evaluate])
+        refuse_options({name: name != "columns" for name in changed}, "is for running a --model")
+        if store.kind == "predictions":
+            return scored(store)
+        if store.kind == "regions":
+            refuse_options(of_words | {"include_seen": include_seen}, "does not apply to regions")
+            return _recall(store, chosen)
+        return _words(store, read_truth(store.catalog, tags, synonyms, columns), chosen, include_seen)
 
 
 def _recall(store: Store, split: SplitTable | None) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import numpy as np
 
+from mmil.codebooks.options import CLUSTERS, Method, MmdlOptions, check_codebook_options, mmdl_settings
 from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import as_group
 from mmil.compute.threads import in_turns, single_threaded_libraries
 from mmil.data.shards import parse_shard
 from mmil.errors import InputError
@@ -15,14 +17,13 @@ from mmil.messages import count, log, progress
 from mmil.options import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
 from mmil.sources.sampling import TrainingRows
 from mmil.sources.selection import SplitTable, training_bags
-from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
 
 if TYPE_CHECKING:
+    from mmil.codebooks.codebook import Codebook
     from mmil.codebooks.conditioning import Conditioning
 
-Method = Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"]
 _CLUSTERED_VALUES = 60e6  # of the instances that k-means and the forest are fitted on
 
 
@@ -33,17 +34,13 @@ def learn_codebook(
     *,
     split: Split = None,
     method: Annotated[Method, Help("MMDL's G-codes, or one of the codebooks that its paper compares.")] = "mmdl",
-    clusters: Annotated[int, Help("Positive clusters of each class (K).", least=1, most=1000)] = 10,
+    clusters: Annotated[
+        int | None, Help(f"Positive clusters of each class (K). Default: {CLUSTERS}.", least=1, most=1000)
+    ] = None,
     words: Annotated[int | None, Help("Codes in all, instead of K + 1 for each class.", least=2, most=8192)] = None,
-    iterations: Annotated[int, Help("Rounds of sampling, solving and reassigning (N).", least=1, most=1000)] = 5,
-    lambda_: Annotated[float, Help("Weight of the hinge loss.", above=0)] = 1.0,
-    sigma: Annotated[float, Help("Temperature of the instance weights (Eq. 4).", above=0)] = 0.5,
-    portion: Annotated[float, Help("Share of each positive bag drawn in a round.", above=0, most=1)] = 0.7,
     condition: Annotated[
         bool, Help("Whiten the features and balance the negatives. Off is the paper's recipe.")
     ] = True,
-    solver: Annotated[Literal["dense", "liblinear"], Help("mmil's own solver, or the paper's.")] = "dense",
-    tolerance: Annotated[float, Help("Duality gap at which the dense solver stops.", least=1e-4, below=1)] = 0.01,
     memory: Memory = MEMORY,
     seed: Seed = 0,
     columns: Columns = None,
@@ -51,11 +48,13 @@ def learn_codebook(
         str | None, Help("Learn only part I of N of the classes, for `mmil merge`.", metavar="I/N")
     ] = None,
     jobs: Jobs = None,
+    **options: Unpack[MmdlOptions],
 ) -> Path:
     """Learn a dictionary of codes from the training bags.
 
     Example: mmil learn-codebook features.h5 --split split.csv -o codebook.h5
     """
+    check_codebook_options({"method": method, "clusters": clusters, "words": words, **options})
     if (share := parse_shard(shard)) and method != "mmdl":
         raise InputError(f"--shard divides MMDL's classes; --method {method} is one job")
     with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
@@ -65,20 +64,9 @@ def learn_codebook(
             raise InputError(
                 f"--words must be at least {2 * labels.shape[1]}, two for each class, with --method {method}"
             )
-        clusters, words = (
-            round(words / labels.shape[1]) - 1 if words else clusters,
-            words or (clusters + 1) * labels.shape[1],
-        )
-        own: dict[str, Any] = {"words": words}
-        if method == "mmdl":
-            own = {
-                "clusters": clusters,
-                "iterations": iterations,
-                "lambda": lambda_,
-                "sigma": sigma,
-                "portion": portion,
-            }
-            own |= {"solver": solver, "tolerance": tolerance}
+        clusters = round(words / labels.shape[1]) - 1 if words else clusters or CLUSTERS
+        own = {"words": words or (clusters + 1) * labels.shape[1]}
+        own = {"clusters": clusters} | mmdl_settings(options) if method == "mmdl" else own
         most_values = _CLUSTERED_VALUES if method in ("kmeans", "erc-forest") else math.inf
         instances = TrainingRows(training, memory, clusters + 1 if method == "mmdl" else 2, True, seed, most_values)
         settings = {"method": method, **own, "condition": condition, "seed": seed, **instances.record}
@@ -97,7 +85,7 @@ def learn_codebook(
                     )
                 else:
                     learnt = _centres(rows, instances, fitted, labels, settings, jobs)
-            header.learnt |= learnt | {"codes/classes": np.array(catalog.classes, object)[mine]}
+            header.learnt |= as_group(replace(learnt, classes=np.array(catalog.classes, object)[mine]), "codes")
         output.write_store(header, catalog)
     log.info(f"{out}: {count(len(header.learnt.get('codes/weights', ())), 'code')} from {count(len(labels), 'bag')}")
     return out
@@ -110,13 +98,13 @@ def _centres(
     labels: np.ndarray,
     settings: dict[str, Any],
     jobs: int | None,
-) -> Arrays:
+) -> "Codebook":
     from mmil.codebooks import words
     from mmil.codebooks.codebook import Codebook
 
     learn = {"kmeans": words.by_kmeans, "erc-forest": words.by_forest, "misvm-kmeans": words.by_misvm}
     codes = learn[settings["method"]](rows, instances.offsets, labels, settings["words"], settings["seed"], jobs)
-    return Codebook.from_rows(codes, instances.dimension, fitted).arrays() | {"codes/gram": codes @ codes.T}
+    return replace(Codebook.from_rows(codes, instances.dimension, fitted), gram=codes @ codes.T)
 
 
 def _g_codes(
@@ -127,7 +115,7 @@ def _g_codes(
     settings: dict[str, Any],
     checkpoint: Checkpoint,
     jobs: int | None,
-) -> Arrays:
+) -> "Codebook":
     """The codes of the classes in `labels`, and their objectives after each iteration."""
     from mmil.codebooks import mmdl
     from mmil.codebooks.codebook import Codebook
@@ -146,4 +134,4 @@ def _g_codes(
     # Class by class, since a product's rounding depends on its shape, and a shard must not differ from the whole.
     books = [Codebook.from_rows(state["weights"], instances.dimension, fitted) for state in states]
     whole = Codebook(np.vstack([book.weights for book in books]), np.hstack([book.bias for book in books]), fitted)
-    return whole.arrays() | {"codes/objective": np.array([state["objective"] for state in states])}
+    return replace(whole, objective=np.array([state["objective"] for state in states]))

@@ -12,15 +12,29 @@ from mmil.engine.per_bag import write_store
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
+from mmil.models.kinds import load
 from mmil.models.model import Model
-from mmil.models.tagger import noun_figures, noun_training, tagger_header, train_tagger
-from mmil.models.train_network import Resources
-from mmil.models.words import ranked_words
-from mmil.options import MEMORY, Columns, Device, Help, Jobs, Memory, Out, Precision, Seed, Split, stage
+from mmil.models.options import Resources
+from mmil.models.tagger import Tagger, noun_training
+from mmil.options import (
+    MEMORY,
+    Columns,
+    Device,
+    Help,
+    Jobs,
+    Memory,
+    Out,
+    Precision,
+    Seed,
+    Split,
+    changed_options,
+    flag,
+    stage,
+)
 from mmil.sources.derived import Derived
 from mmil.sources.joining import WithKeywords
 from mmil.sources.selection import SplitTable, Training
-from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
+from mmil.stores.contents import Arrays, Header, Item
 from mmil.stores.outputs import claim
 from mmil.stores.reading import Store
 
@@ -47,8 +61,9 @@ def pair_regions(
 
     Example: mmil pair-regions features.h5 keywords.h5 --save-model tagger.h5 -o pairs.h5
     """
-    if model and (save_model or split):
-        raise InputError("--save-model and --split are for learning from the keywords; with --model nothing is learnt")
+    learning = {"save_model": save_model, "split": split, "nouns": nouns, "least_bags": least_bags}
+    if model and (unused := changed_options(learning | {"memory": memory, "seed": seed}, [pair_regions])):
+        raise InputError(f"{flag(unused[0])} is for learning from the keywords; with --model nothing is learnt")
     if save_model and save_model.resolve() == out.resolve():
         raise InputError(f"{out}: the pairs and the tagger need a file each")
     hardware, inputs = Hardware(device, precision), [features, keywords, model, split]
@@ -57,21 +72,20 @@ def pair_regions(
         joined = WithKeywords(regions, words)
         settings: dict[str, Any] = {"keywords": joined.header.recipe["crawl-keywords"]}
         if model:
-            loaded = Model.read(model, hardware)
-            if not loaded.sees_images or not loaded.learnt.keys() & {"words/word", "nouns/ap"}:
+            loaded = load(model, device=device, precision=precision)
+            if not (loaded.inputs.takes_features and loaded.ranks_words):
                 raise InputError(f"{model}: is neither a joint model nor a tagger; train one on features and keywords")
-            settings["model"] = digest_of_arrays(loaded.learnt)
-            loaded.require_fitting(regions, words if "crawl-keywords" in loaded.recipe else None)
+            settings["model"] = loaded.digest
+            loaded.inputs.require_fitting(regions, words if loaded.inputs.takes_keywords else None)
         else:
             training = noun_training(regions, joined, SplitTable(split, columns) if split else None, nouns, least_bags)
-            header = tagger_header(training, settings["keywords"], seed)
+            header = Tagger.header_for_nouns(training, settings["keywords"], seed)
             settings["model"] = header.recipe["train-classifier"]
             with claim(out, "pairs", inputs) as output:  # refuses a wrong path before the long part
                 if not save_model and output.up_to_date(_header(regions, settings, header), regions.catalog):
                     return out
             loaded = _tagger(training, header, save_model, inputs, Resources(hardware, memory, jobs))
-        scored = loaded.scored(joined, locate=True)
-        pairs = Derived(scored, _header(regions, settings, loaded.header), lambda item: _pairs(item, loaded))
+        pairs = Derived(joined, _header(regions, settings, loaded.header), lambda item: _pairs(item, loaded))
         return write_store(pairs, out, inputs, jobs, named=True)
 
 
@@ -84,18 +98,19 @@ def _tagger(
 ) -> Model:
     with claim(path, "model", inputs) if path else nullcontext() as output:
         if path and output and output.up_to_date(header):
-            return Model.read(path, resources.hardware)
+            return load(path, **resources.hardware._asdict())
         checkpoint = output.checkpoint(header, training.classes_only) if output else Checkpoint({}, None)
-        header, catalog = train_tagger(training, header, resources, checkpoint)
+        tagger = Tagger.fit(training, header, resources, checkpoint)
         if output:
-            output.write_store(header, catalog)
-    quality = [f"{noun} {100 * of['ap']:.0f}" for noun, of in noun_figures(catalog.classes, header.learnt).items()]
+            output.write_store(tagger.header, tagger.catalog)
+    quality = [f"{noun} {100 * of['ap']:.0f}" for noun, of in tagger.figures().items()]
     log.info(f"learnt {count(len(quality), 'noun')}; held-out AP: {', '.join(quality)}")
-    return Model(path or training.source.path, header, catalog, resources.hardware)
+    return tagger
 
 
 def _pairs(item: Item, model: Model) -> Arrays:
-    ranked = [row for row in ranked_words(item, model.classes, model.learnt, _box_merit(item, model)) if row[2] > 0]
+    item = item._replace(rows=model.prediction_rows(item, locate=True))
+    ranked = [row for row in model.ranked_words(item.rows, _box_merit(item, model)) if row[2] > 0]
     keywords, columns = (np.array([row[i] for row in ranked], int) for i in (0, 1))
     return {
         "instances/word": item.rows["keywords/word"][keywords],
@@ -112,7 +127,7 @@ def _box_merit(item: Item, model: Model) -> np.ndarray:
     merit = np.minimum(1, ((boxes[:, 2:] - boxes[:, :2]) / sizes[rows["bags/image"][0]]).prod(axis=1) / 0.4) ** 0.1
     regions, evidence = rows["instances/boxes"], rows["instances/scores"]
     on_border = (regions[:, :2] == 0).any(axis=1) | (regions[:, 2:] == sizes[rows["instances/image"]]).any(axis=1)
-    if "nouns/ap" in model.learnt and 0 < on_border.sum() < len(regions):
+    if isinstance(model, Tagger) and 0 < on_border.sum() < len(regions):
         contrast = np.maximum(0.1, evidence.max(axis=0) - evidence[on_border].mean(axis=0))
         merit *= np.sqrt(np.minimum(1, contrast / 30))
     return merit

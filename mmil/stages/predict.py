@@ -1,6 +1,6 @@
 """`mmil predict`"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import accumulate, compress
 from pathlib import Path
@@ -9,84 +9,87 @@ from typing import Annotated, NamedTuple, Unpack
 import numpy as np
 
 from mmil.data.tables import table_bytes
-from mmil.engine.per_bag import Pass
+from mmil.engine.per_bag import Pass, write_store
 from mmil.engine.sharding import write_record
 from mmil.errors import InputError
-from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
+from mmil.models.kinds import load
 from mmil.models.model import Model
-from mmil.models.words import ranked_words
-from mmil.options import Device, Help, Jobs, Out, Precision, ShardOption, stage
+from mmil.models.predictions import Predicted
+from mmil.options import Device, Help, Jobs, Precision, ShardOption, stage
+from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, best_box_rows, instance_places, prediction_row, score_columns
 from mmil.sources.derived import Derived
 from mmil.sources.keyword_options import KeywordOptions
-from mmil.stages.dump import BOX, Rows, places
-from mmil.stores.contents import Arrays, Header, Item, Recipe, Source, digest_of_arrays
-from mmil.stores.outputs import claim_text
+from mmil.stores.contents import Arrays, Header, Item
+from mmil.stores.outputs import claim, claim_text
+from mmil.stores.predictions import STORE_SUFFIXES, Prediction, stored_rows
 
 
 @stage
 def predict(
     inputs: Annotated[list[Path], Help("Images, or stores made as the model's were.", metavar="DATA|STORE...")],
-    out: Out,
+    out: Annotated[Path, Help("A table (.csv), or a store (.h5) that also holds every object.")],
     *,
     model: Annotated[Path, Help("A model from `train-classifier` or `run`.")],
     boxes: Annotated[Path | None, Help("Also write the best box of every class in every bag.")] = None,
     instances: Annotated[Path | None, Help("Also write each instance's evidence for each class.")] = None,
     words: Annotated[Path | None, Help("Also write each bag's keywords, as the model ranks them.")] = None,
+    use_labels: Annotated[bool, Help("Find objects for each bag's own labels, as when pre-annotating.")] = False,
+    held_out: Annotated[bool, Help("Score the model's training bags by the inner fits that left them out.")] = False,
     device: Device = "auto",
     precision: Precision = "auto",
     shard: ShardOption = None,
     jobs: Jobs = None,
     **options: Unpack[KeywordOptions],
 ) -> Path:
-    """Write each bag's label and its score for each class.
+    """Write each bag's labels, its score for each class and, in a store, its objects.
 
-    Example: mmil predict new_photos --model model.h5 -o predictions.csv --boxes boxes.csv
+    Example: mmil predict new_photos --model model.h5 -o predictions.h5
     """
-    loaded = Model.read(model, Hardware(device, precision))
-    scores = [f"score:{name}" for name in loaded.classes]
-    wanted = [
-        (out, ["name", "label"], scores, _predictions),
-        (boxes, ["name", "image", "class", "score", *BOX], [], _boxes),
+    loaded, to_store = load(model, device=device, precision=precision), out.suffix.lower() in STORE_SUFFIXES
+    scores = score_columns(loaded.classes)
+    wanted: list[tuple[Path | None, list[str], list[str], _RowsOf]] = [
+        (None if to_store else out, ["name", "label"], scores, _predictions),
+        (boxes, [*BOX_COLUMNS], [], _own_boxes if use_labels else _boxes),
         (instances, ["name", "instance", "image", *BOX], scores, _instances),
         (words, ["name", "keyword", "class", "score"], [], _words),
     ]
     tables = [_Table(path, fixed, more, rows) for path, fixed, more, rows in wanted if path]
+    for table in tables:
+        if table.path.suffix.lower() not in (".csv", ""):
+            raise InputError(
+                f"{table.path}: tables are CSV, so name it .csv; for other formats, -o FILE.h5 and `mmil export`"
+            )
     if len({table.path.resolve() for table in tables}) < len(tables):
         raise InputError(f"{out}: each table needs a file of its own")
-    if words and "crawl-keywords" not in loaded.recipe:
+    if words and not loaded.inputs.takes_keywords:
         raise InputError(f"{model}: was trained without keywords, so it ranks no words")
-    with (
-        loaded.opened(inputs, options, jobs, shard) as bags,
-        ExitStack() as stack,
-    ):
-        if (boxes or instances) and not loaded.can_locate(bags.header.kind):
+    if use_labels and not (to_store or boxes):
+        raise InputError(
+            "--use-labels chooses objects, which this table has none of; add --boxes, or write a .h5 store"
+        )
+    if held_out and not loaded.held_out:
+        raise InputError(f"{model}: keeps no held-out scores; train it again, on more bags if it had very few")
+    with loaded.inputs.opened(inputs, options, jobs, shard) as bags:
+        can_locate, named = loaded.can_locate(bags.header.kind), loaded.inputs.takes_keywords
+        if (boxes or instances or use_labels) and not can_locate:
             raise InputError(f"{model}: finds no boxes in {bags.path}; that takes features or images, and a MIL model")
-        claimed = [stack.enter_context(claim_text(table.path, table.start, [*inputs, model])) for table in tables]
-        lengths = [[file.write(table.header) for table, (_, file) in zip(tables, claimed, strict=True)]]
-        lines = _as_lines(bags, loaded, tables, locate=bool(boxes or instances))
-        done = stack.enter_context(Pass(lines, claimed[0][0], jobs, named=True))
-        for item, place in done.bags():
-            rows = item.rows or done.rows(place)
-            lengths.append(rows["bags/lengths"][0].tolist())
-            for (_, file), end, length in zip(claimed, accumulate(lengths[-1]), lengths[-1], strict=True):
-                file.write(rows["instances/text"][end - length : end].data)
-    catalog = done.catalog
-    for table, its_lengths in zip(tables, zip(*lengths, strict=True), strict=True) if catalog.shard else ():
-        write_record(table.path, {"predict": lines.header.recipe["predict"]}, catalog, table.start, its_lengths)
-    for entry in catalog.skipped:  # a table has no place for them
-        log.warning(f"skipped {entry.name}: {entry.cause}")
-    note = f"; skipped {count(len(catalog.skipped), 'image')}" if catalog.skipped else ""
-    reused = f"{count(len(catalog.bags) - done.computed, 'bag')} reused, " * (len(catalog.bags) > done.computed)
-    log.info(f"{out}: {reused}predictions for {count(len(catalog.bags), 'bag')}{note}")
+        locate = can_locate and bool(to_store or boxes or instances)
+        predicted = Predicted(loaded, bags, locate, use_labels=use_labels, held_out=held_out, details=bool(tables))
+        if not tables:
+            return write_store(predicted, out, [*inputs, model], jobs, named, use_labels)
+        _write_tables(predicted, loaded, tables, [*inputs, model], out if to_store else None, jobs)
     return out
+
+
+_RowsOf = Callable[[Item, Model], Iterable[Sequence[object]]]
 
 
 class _Table(NamedTuple):
     path: Path
     columns: list[str]
     scores: list[str]
-    rows: Callable[[Item, Model], Rows]
+    rows: _RowsOf
 
     @property
     def header(self) -> bytes:
@@ -98,42 +101,66 @@ class _Table(NamedTuple):
         return ",".join(self.columns).encode() + (b",score:" if self.scores else b"\n")
 
 
-def _as_lines(bags: Source, model: Model, tables: list[_Table], locate: bool) -> Source:
-    """Each bag's lines of each table, one after the other, so that they are kept and resumed like any rows."""
+def _write_tables(
+    predicted: Predicted, model: Model, tables: list[_Table], inputs: list[Path], store: Path | None, jobs: int | None
+) -> None:
+    """Write the tables, and the store if one is wanted too, from one pass over the bags."""
 
-    def compute(item: Item) -> Arrays:
+    def with_lines(item: Item) -> Arrays:
+        """Each table's lines, one after the other, so that they are kept and resumed like any rows."""
         texts = [table_bytes(table.rows(item, model)) for table in tables]
-        return {
+        lines = {
             "instances/text": np.frombuffer(b"".join(texts), np.uint8),
             "bags/lengths": np.array([[*map(len, texts)]]),
         }
+        return lines | (stored_rows(item.rows) if store else {})
 
-    recipe: Recipe = {
-        "predict": {"model": digest_of_arrays(model.learnt | {"classes": np.array(model.classes, object)})},
-        "input": bags.header.recipe,
-        "tables": {"columns": [table.columns for table in tables]},
-    }
-    return Derived(model.scored(bags, locate), Header("predictions", recipe), compute)
+    recipe, labelled = predicted.header.recipe, predicted.use_labels
+    header = Header("predictions", recipe | {"tables": {"columns": [t.columns for t in tables], "store": bool(store)}})
+    with ExitStack() as stack:
+        whole = store and stack.enter_context(claim(store, "predictions", inputs))
+        claimed = [stack.enter_context(claim_text(table.path, table.start, inputs)) for table in tables]
+        lengths = [[file.write(table.header) for table, (_, file) in zip(tables, claimed, strict=True)]]
+        done = stack.enter_context(Pass(Derived(predicted, header, with_lines), claimed[0][0], jobs, True, labelled))
+        writer = whole and whole.writer()
+        for item, place in done.bags():
+            rows = dict(item.rows or done.rows(place))
+            lengths.append(rows.pop("bags/lengths")[0].tolist())
+            for (_, file), end, length in zip(claimed, accumulate(lengths[-1]), lengths[-1], strict=True):
+                file.write(rows["instances/text"][end - length : end].data)
+            if writer:
+                writer.append(stored_rows(rows))
+        if whole and writer:
+            writer.finish(predicted.header, done.catalog)
+            whole.publish(writer.path)
+    catalog = done.catalog
+    settings = {name: value for name, value in recipe["predict"].items() if name not in ("keywords", "objects")}
+    for table, its_lengths in zip(tables, zip(*lengths, strict=True), strict=True) if catalog.shard else ():
+        write_record(table.path, {"predict": settings}, catalog, table.start, its_lengths)
+    for entry in catalog.skipped:  # a table has no place for them
+        log.warning(f"skipped {entry.name}: {entry.cause}")
+    note = f"; skipped {count(len(catalog.skipped), 'image')}" if catalog.skipped else ""
+    reused = f"{count(len(catalog.bags) - done.computed, 'bag')} reused, " * (len(catalog.bags) > done.computed)
+    log.info(f"{store or tables[0].path}: {reused}predictions for {count(len(catalog.bags), 'bag')}{note}")
 
 
 def _predictions(item: Item, model: Model) -> Rows:
-    scores = item.rows["bags/scores"]
-    yield item.bag.name, ";".join(compress(model.classes, model.decide(scores)[0])), *scores[0]
+    yield prediction_row(Prediction.of(item, model.catalog))
 
 
 def _boxes(item: Item, model: Model) -> Rows:
-    if "bags/boxes" not in item.rows:
-        raise InputError(f"{item.bag.name}: its instances have no boxes; --instances gives their scores")
-    for c, name in enumerate(model.classes):
-        image = item.bag.images[item.rows["bags/image"][0, c]].path if item.bag.images else ""
-        yield item.bag.name, image, name, item.rows["bags/scores"][0, c], *item.rows["bags/boxes"][0, c]
+    return best_box_rows(item, model.classes)
+
+
+def _own_boxes(item: Item, model: Model) -> Rows:
+    return compress(_boxes(item, model), item.rows["classes/present"])
 
 
 def _words(item: Item, model: Model) -> Rows:
-    for keyword, column, score in ranked_words(item, model.classes, model.learnt):
+    for keyword, column, score in model.ranked_words(item.rows):
         yield item.bag.name, item.rows["keywords/word"][keyword], model.classes[column], score
 
 
 def _instances(item: Item, _: Model) -> Rows:
-    for i, (scores, place) in enumerate(zip(item.rows["instances/scores"], places(item), strict=True)):
+    for i, (scores, place) in enumerate(zip(item.rows["instances/scores"], instance_places(item), strict=True)):
         yield item.bag.name, i, *place, *scores

@@ -6,6 +6,7 @@ import pytest
 from mmil.codebooks import conditioning, mmdl
 from mmil.codebooks.codebook import Codebook
 from mmil.codebooks.pyramid import pyramid_max
+from mmil.compute.groups import as_group, from_group
 from mmil.compute.halves import as_rows
 
 PAPER = mmdl.Settings(2, 5, 1.0, 0.5, 0.7, False, "dense", 0.01)
@@ -99,7 +100,7 @@ def test_responses_to_raw_features_equal_products_with_conditioned_rows(standard
     fitted, rows = conditioning.fit(x.copy(), standardise), as_rows(np.zeros((len(x), x.shape[1] + 1)))
     fitted.write_rows(x, rows)
     learnt = np.random.default_rng(1).normal(size=(5, rows.shape[1])).astype(np.float32)
-    codebook = Codebook.from_arrays(Codebook.from_rows(learnt, x.shape[1], fitted).arrays())
+    codebook = from_group(Codebook, as_group(Codebook.from_rows(learnt, x.shape[1], fitted), "codes"), "codes")
     np.testing.assert_allclose(codebook.responses(x), rows.astype(np.float32) @ learnt.T, atol=5e-3)
 
 

@@ -120,7 +120,7 @@ def test_one_class_is_refused_but_enough_beside_a_negative_label(tmp_path):
     result = mmil.run(data, "out", features="paper", negative_label="empty", clusters=1)
     assert result["confusion"] == {"classes": ["dots", "empty"], "counts": [[2, 0], [0, 2]]}
     labels = {row["name"]: row["label"] for row in read_csv(mmil.predict(data, "p.csv", model="out/model.h5"))}
-    assert (labels["dots/0.png"], labels["empty/0.png"]) == ("dots", "")
+    assert (labels["dots/0.png"], labels["empty/0.png"]) == ("dots", "empty")
 
 
 def test_several_labels_an_image(tmp_path):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mmil.codebooks.codebook import Codebook
+from mmil.compute.groups import from_group
 from mmil.compute.threads import in_order
 from mmil.messages import progress
 from mmil.reports import drawing, plots
@@ -23,7 +24,7 @@ def codes_section(codebook: Store, features: Store | None, materials: Materials)
     section["objective"] = materials.plot(f"{codebook.path.stem} objective", plots.objective(learnt["codes/objective"]))
     if features is None or "instances/image" not in features.shapes():
         return section
-    codes, each = Codebook.from_arrays(learnt), len(learnt["codes/weights"]) // len(classes)
+    codes, each = from_group(Codebook, learnt, "codes"), len(learnt["codes/weights"]) // len(classes)
     shown = [c for c, name in enumerate(classes) if name in features.catalog.classes][
         : max(1, _MOST_CODES // (each - 1))
     ]
@@ -45,7 +46,7 @@ def _codes_of_class(codes: Codebook, features: Store, bags: np.ndarray, material
     for item in map(features.read, bags):
         instances = instances_of(item, features.recipe, windows=True)
         assert instances.boxes is not None
-        if picture := materials.picture(features.catalog, item.bag.images[0]):
+        if picture := materials.picture(features, item.bag.images[0]):
             responses = codes.responses(instances.features[instances.image == 0])
             images.append((picture, instances.boxes[instances.image == 0], responses[:, 1:] - responses[:, :1]))
     rows = []

@@ -22,7 +22,7 @@ def data_section(store: Store, materials: Materials) -> dict[str, Any]:
     photos, rng = [], np.random.default_rng(0)
     for index in range(0, len(images), -(-len(images) // _PHOTOS)) if f"{table}/image" in store.shapes() else ():
         bag = catalog.bags[index]
-        if picture := materials.picture(catalog, bag.images[0]):
+        if picture := materials.picture(store, bag.images[0]):
             boxes = store.column(f"{table}/boxes", index)[store.column(f"{table}/image", index) == 0]
             labels = list(compress(catalog.classes, catalog.labels[index] > 0))
             photo = drawing.photo(picture, 320, (boxes if ranked else rng.permutation(boxes))[:_REGIONS])

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
-from mmil.data.catalog import Catalog, Image
+from mmil.data.catalog import Image
 from mmil.errors import UnreadableError
 from mmil.images.pictures import Picture
 from mmil.reports import plots
 from mmil.reports.drawing import data_address
 from mmil.sources.pictures import unchanged_picture
+from mmil.stores.contents import Source
 
 
 @dataclass
@@ -21,10 +22,10 @@ class Materials:
     figures: dict[str, Axes] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
-    def picture(self, catalog: Catalog, image: Image) -> Picture | None:
+    def picture(self, source: Source, image: Image) -> Picture | None:
         """None if the file is gone or is another image now."""
         try:
-            return unchanged_picture(Path(catalog.root, image.path), image.digest)
+            return unchanged_picture(Path(source.catalog.root, image.path), image.digest, source.header.recipe)
         except UnreadableError:
             self.missing.add(image.path)
             return None

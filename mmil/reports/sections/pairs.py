@@ -23,7 +23,7 @@ def pairs_section(store: Store, materials: Materials) -> list[dict[str, Any]]:
         photos = []
         for row in rows[np.argsort(-scores[rows], kind="stable")][:_PATCHES]:
             image = store.catalog.bags[owner[row]].images[images[row]]
-            if picture := materials.picture(store.catalog, image):
+            if picture := materials.picture(store, image):
                 photos.append(
                     drawing.patch(picture, boxes[row], 140)._replace(note=f"{scores[row]:.2f} · {image.path}")
                 )

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import as_group
 from mmil.data.catalog import Image
 from mmil.errors import InputError, UnreadableError
 from mmil.features.backbones.extractor import BackboneExtractor
 from mmil.geometry import tokens
 from mmil.images.pictures import Picture
-from mmil.models.network_inputs import summary
-from mmil.models.train_network import Resources
+from mmil.models.mil_network.inputs import summary
+from mmil.models.options import Resources
 from mmil.networks import settings
 from mmil.networks.network import Inputs, Network
 from mmil.networks.training import Bags, Schedule, train
@@ -57,13 +58,12 @@ def finetune(
     upstream = list(weights.values()), settings.BACKBONE_LEARNING_RATE
     train(network, bags, Schedule(**settings.FINETUNE), spec["seed"], resources.jobs, checkpoint, upstream)
     tuned = {name: weight.detach().cpu().numpy() for name, weight in weights.items()}
-    learnt = {f"backbone/{name}": values for name, values in tuned.items()}
-    return learnt, extracted(source, recipe, resources.hardware, tuned), bags
+    return as_group(tuned, "backbone"), extracted(source, recipe, resources.hardware, tuned), bags
 
 
 def _picture(source: Source, image: Image) -> Picture:
     path = Path(source.catalog.root, image.path)
     try:
-        return unchanged_picture(path, image.digest)
+        return unchanged_picture(path, image.digest, source.header.recipe)
     except UnreadableError as error:
         raise InputError(f"{path}: {error}; --finetune needs the images, so put them back or extract again") from error

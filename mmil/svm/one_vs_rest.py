@@ -23,7 +23,7 @@ _ENOUGH = 1500
 
 
 @dataclass
-class Classifier:
+class OneVsRest:
     """score = weights . normalised(x) + bias"""
 
     mean: np.ndarray
@@ -31,6 +31,7 @@ class Classifier:
     lengths: np.ndarray
     weights: np.ndarray
     bias: np.ndarray
+    cost: float  # the C that it was fitted with
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
         return normalised(vectors, self.mean, self.scale, self.lengths) @ self.weights.T + self.bias

@@ -1,57 +1,54 @@
 """Fit the MIL network to the bags of a source."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import as_group
 from mmil.compute.threads import single_threaded_libraries
-from mmil.features.backbones.extractor import Hardware
-from mmil.features.backbones.settings import has_tokens
 from mmil.metrics.labels import is_exclusive
-from mmil.models.network_inputs import branch_kinds, network_inputs, without_mil
+from mmil.models.decisions import evidence_of
+from mmil.models.locating import Locator
+from mmil.models.mil_network.inputs import branch_kinds, network_inputs, without_mil
+from mmil.models.options import ModelOptions, Resources
 from mmil.networks import settings
-from mmil.sources.instances import thinned_rows
+from mmil.sources.instances import instance_counts
+from mmil.sources.sampling import Sampler
 from mmil.sources.selection import Training
-from mmil.stores.contents import Arrays, Source
+from mmil.stores.contents import Arrays, Item, Source
 
 _BFLOAT16_FROM = 5e4  # values: below this float32 costs nothing
+_SAMPLE_VALUES, _SAMPLE_BAGS = 12_000_000, 200  # from which the inputs' means and deviations are learnt
 
 
-class Resources(NamedTuple):
-    hardware: Hardware
-    memory: float
-    jobs: int | None
+def pooling_of(options: Mapping[str, Any], imported: bool) -> str:
+    """The MIL layer that the options name, or the default for such bags."""
+    return str(options.get("pooling") or ("attention" if imported else "log"))
 
 
-class Shape(NamedTuple):
-    """The options that shape a network. None leaves one to `networks.settings`."""
-
-    pooling: str | None = None
-    hidden: int | None = None
-    attention: int = settings.ATTENTION
-    epochs: int | None = None
-    learning_rate: float | None = None
-    finetune: int = 0
-
-
-def network_settings(training: Training, shape: Shape, seed: int) -> dict[str, Any]:
+def network_settings(training: Training, options: ModelOptions, seed: int) -> dict[str, Any]:
+    """The network's shape and schedule for these bags. An option that is not given is left to `networks.settings`."""
     recipe = training.source.header.recipe
-    pooling = shape.pooling or ("attention" if "import" in recipe else "log")
+    pooling, attention = pooling_of(options, "import" in recipe), options.get("attention") or settings.ATTENTION
+    blocks = (options.get("blocks") or settings.BLOCKS) if options.get("finetune") else 0
     first = network_inputs(training.source.read(training.indices[0]), recipe)
     branches = {
-        name: settings.branch(kind, first[name].shape[1], pooling, shape.hidden, shape.attention)
+        name: settings.branch(kind, first[name].shape[1], pooling, options.get("hidden"), attention)
         for name, kind in branch_kinds(recipe).items()
     }
     values = int(_values(training, branches).sum())
     folds, members = settings.folds_and_members(len(training.catalog.classes), values)
-    members = 1 if shape.finetune else min(members, int(training.folds(folds, seed).max()) + 1)
-    schedule = settings.schedule(len(training.indices), values, "import" in recipe, shape.epochs, shape.learning_rate)
-    spec = {"model": "network", "pooling": pooling, "branches": branches, "folds": folds, "members": members}
+    members = 1 if blocks else min(members, int(training.folds(folds, seed).max()) + 1)
+    schedule = settings.schedule(
+        len(training.indices), values, "import" in recipe, options.get("epochs"), options.get("learning_rate")
+    )
+    spec = {"pooling": pooling, "branches": branches, "folds": folds, "members": members}
     return spec | {
         "schedule": schedule,
-        "finetune": shape.finetune,
+        "finetune": blocks,
         "seed": seed,
         "exclusive": is_exclusive(training.catalog.labels),
     }
@@ -59,8 +56,7 @@ def network_settings(training: Training, shape: Shape, seed: int) -> dict[str, A
 
 def _values(training: Training, branches: dict[str, Any]) -> np.ndarray:
     """About how many numbers each bag gives the network."""
-    offsets = training.source.offsets
-    counts = np.maximum(1, np.diff(offsets.get("regions", offsets["instances"]))[training.indices])
+    counts = np.maximum(1, instance_counts(training.source, training.indices))
     return counts * next(iter(branches.values()))["dimension"]
 
 
@@ -71,7 +67,6 @@ def train_network(
     import torch
 
     from mmil.compute.devices import choose_device, choose_precision
-    from mmil.models.train_extent import train_extent
     from mmil.networks import training as loop
     from mmil.networks.network import Inputs, Network
 
@@ -80,32 +75,35 @@ def train_network(
     device, values = choose_device(resources.hardware.device), _values(training, spec["branches"])
     dtype = choose_precision(resources.hardware.precision, device) if values.sum() > _BFLOAT16_FROM else torch.float32
 
-    def features(position: int) -> Arrays:
-        inputs = network_inputs(training.source.read(training.indices[position]), source.header.recipe)
+    def features(item: Item) -> Arrays:
+        inputs = network_inputs(item, training.source.header.recipe)
         inputs = {name: inputs[name] for name in spec["branches"]}
         return without_mil(inputs) if spec["pooling"] == "none" else inputs
 
     def standardised(position: int) -> Inputs:
-        return network.standardised(features(position), dtype)
+        return network.standardised(features(training.source.read(training.indices[position])), dtype)
+
+    def evidence(tokens: np.ndarray) -> np.ndarray:
+        return evidence_of(network.instance_scores("regions", tokens), spec["exclusive"])
 
     # As many bags as fit stay in memory; the rest are read again in each epoch.
     kept, fits = cache(standardised), np.cumsum(values) * dtype.itemsize <= resources.memory * 2**30
     fold = training.folds(spec["folds"], seed)
     bags = loop.Bags(lambda i: kept(i) if fits[i] else standardised(i), values, labels, spec["exclusive"], fold)
+    dimension = next(iter(spec["branches"].values()))["dimension"]
+    sampler = Sampler(source, training.indices, features, values // dimension, seed)
     with single_threaded_libraries():
-        torch.set_num_threads(1)
         network = Network(spec, labels.shape[1], seed)
-        network.learn_standardisation(thinned_rows(features, len(labels), jobs))
+        network.learn_standardisation(sampler.sample(_SAMPLE_VALUES // dimension, _SAMPLE_BAGS, jobs))
         loop.centre(network.to(device), bags)
         curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs, checkpoint)
         learnt: Arrays = {}
         if spec["finetune"]:
-            from mmil.models.finetune import finetune
+            from mmil.models.mil_network.finetune import finetune
 
             kept.cache_clear()
             learnt, source, bags = finetune(network, bags, training, spec, resources, checkpoint)
         logits = loop.mix_experts(network, bags, jobs)
         kept.cache_clear()
-        if has_tokens(source.header.recipe):
-            learnt |= train_extent(network, source, training.indices, labels, spec["exclusive"], jobs)
-    return learnt | network.arrays() | {"network/held_out_error": np.array(curve)}, logits
+        learnt |= Locator.fit(training, source, evidence, seed, jobs)
+        return learnt | as_group(network.cpu().state_dict() | {"held_out_error": curve}, "network"), logits

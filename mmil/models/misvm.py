@@ -1,20 +1,64 @@
 """mi-SVM as a classifier: a bag's score for a class is that of its best instance."""
 
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
+from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import as_group, from_group
 from mmil.compute.threads import in_order, single_threaded_libraries
 from mmil.messages import progress
+from mmil.models.locating import Evidence
+from mmil.models.model import Model, Scored
+from mmil.models.options import ModelOptions, Resources
+from mmil.sources.instances import instances_of
 from mmil.sources.sampling import TrainingRows
 from mmil.sources.selection import Training
-from mmil.stores.contents import Arrays
+from mmil.stores.contents import Arrays, Item
+
+if TYPE_CHECKING:
+    from mmil.codebooks.codebook import Codebook
 
 FOLDS = 3
 
 
-def train_misvm(
+class MiSvm(Model):
+    """One linear SVM over instances for each class, calibrated so that its scores are log-odds."""
+
+    name, options = "misvm", ("cost",)
+
+    @classmethod
+    def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
+        return {"cost": options.get("cost"), "seed": seed, **_instances(training, memory, seed).record}
+
+    @classmethod
+    def learn(
+        cls, training: Training, settings: dict[str, Any], resources: Resources, checkpoint: Checkpoint
+    ) -> tuple[Arrays, np.ndarray]:
+        instances = _instances(training, resources.memory, settings["seed"])
+        return _learn(training, instances, settings["cost"], settings["seed"], resources.jobs)
+
+    @cached_property
+    def _codes(self) -> "Codebook":
+        from mmil.codebooks.codebook import Codebook
+
+        return from_group(Codebook, self.header.learnt, "codes")
+
+    def score(self, item: Item, evidence: bool) -> Scored:
+        instances = instances_of(item, self.recipe)
+        each = self._codes.responses(instances.features)
+        return Scored(each.max(axis=0)[None], Evidence(each, instances.boxes, instances.image) if evidence else None)
+
+
+def _instances(training: Training, memory: float, seed: int) -> TrainingRows:
+    return TrainingRows(training, memory, 2, False, seed, math.inf)
+
+
+def _learn(
     training: Training, instances: TrainingRows, cost: float | None, seed: int, jobs: int | None
 ) -> tuple[Arrays, np.ndarray]:
-    """One code for each class, and the training bags' cross-validated scores."""
     from mmil.codebooks.codebook import Codebook
     from mmil.compute.halves import products
     from mmil.svm import misvm
@@ -38,7 +82,7 @@ def train_misvm(
     slope, offset = np.array([_calibration(*pair) for pair in zip(scores, labels.T, strict=True)], np.float32).T
     codebook.weights *= slope[:, None]
     codebook.bias = codebook.bias * slope + offset
-    return codebook.arrays(), scores.T * slope + offset
+    return as_group(codebook, "codes"), scores.T * slope + offset
 
 
 def _calibration(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

@@ -1,0 +1,61 @@
+"""The predictions of several fits, each for the bags that it did not see, gathered as if one model had made them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mmil.data.catalog import Bag, Catalog
+from mmil.evaluation.outcome import Outcome
+from mmil.evaluation.scoring import choose_test_bags, outcome_of, read_bags
+from mmil.stores.contents import Arrays, Header, Item, Recipe, Source
+from mmil.stores.outputs import Output
+from mmil.stores.predictions import model_classes
+
+_BY_CLASS = ("bags/scores", "bags/predicted", "bags/boxes", "bags/image")
+
+
+class OutOfFold:
+    """A source of predictions for all the classes of `catalog`, which holds the bags of the folds added so far."""
+
+    waiting = 0
+
+    def __init__(self, path: Path, catalog: Catalog, recipe: Recipe) -> None:
+        settings = {"classes": len(catalog.classes), "use_labels": False, "held_out": True}
+        self.path, self.catalog = path, catalog
+        self.header = Header("predictions", recipe | {"predict": settings})
+        self.outcomes: list[Outcome] = []  # one for each fold
+        self._items: dict[int, Item] = {}
+
+    def add(self, fold: Source, jobs: int | None) -> None:
+        """Take in the test bags of one fit's predictions for the same bags."""
+        items, _ = read_bags(fold, choose_test_bags(fold, None, include_seen=False)[0], jobs)
+        columns = np.array([self.catalog.classes.index(name) for name in model_classes(fold)])
+        items = {index: item._replace(rows=self._widened(item.rows, columns)) for index, item in items.items()}
+        self._items |= items
+        self.outcomes.append(outcome_of(self, items))
+
+    def _widened(self, rows: Arrays, columns: np.ndarray) -> Arrays:
+        """A fit may have left out a rare class, which then gets zeros."""
+        wide = {"bags/held_out": np.ones(1, np.int8)}
+        for name in rows.keys() & _BY_CLASS:
+            wide[name] = np.zeros((1, len(self.catalog.classes), *rows[name].shape[2:]), rows[name].dtype)
+            wide[name][:, columns] = rows[name]
+        if "objects/class" in rows:
+            wide["objects/class"] = columns[rows["objects/class"]].astype(np.int32)
+        return rows | wide
+
+    def identify(self, index: int) -> Bag:
+        return self.catalog.bags[index]
+
+    def read(self, index: int) -> Item:
+        return self._items[index]
+
+    def write(self, output: Output) -> None:
+        """Publish them as a store in which every bag is a test bag."""
+        writer, indices = output.writer(), sorted(self._items)
+        for index in indices:
+            writer.append(self._items[index].rows)
+        catalog = self.catalog.take(indices)
+        writer.finish(self.header, replace(catalog, bags=[bag._replace(split="test") for bag in catalog.bags]))
+        output.publish(writer.path)

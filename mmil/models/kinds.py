@@ -1,0 +1,56 @@
+"""The table of the kinds of model. A new kind is a subclass of `Model` in a file of its own, and an entry here."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from mmil.errors import InputError
+from mmil.features.backbones.extractor import Hardware
+from mmil.models.linear_svm import LinearSvm
+from mmil.models.mil_network.model import MilNetwork
+from mmil.models.misvm import MiSvm
+from mmil.models.model import Model
+from mmil.models.options import ModelOptions, TrainsOn, refuse_options
+from mmil.models.tagger import Tagger
+from mmil.options import Precision, flag
+from mmil.stores.reading import Store
+
+KINDS: dict[str, type[Model]] = {kind.name: kind for kind in (MilNetwork, LinearSvm, MiSvm, Tagger)}
+CLASSIFIERS = [name for name, kind in KINDS.items() if kind.learns_from_labels]
+
+
+def load(path: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto") -> Model:
+    """Load a model that `mmil run` or `mmil train-classifier` wrote. Its backbone loads once, at the first image.
+
+    device: auto, cpu, cuda or cuda:N.  precision: auto, float32 or bfloat16.
+    """
+    if precision not in (known := get_args(get_args(Precision)[0])):
+        raise InputError(f"precision must be one of {', '.join(known)}, not {precision}")
+    with Store(Path(path), "model") as store:
+        return model_in(store, Hardware(device, precision))
+
+
+def model_in(store: Store, hardware: Hardware) -> Model:
+    """The model that an open store holds."""
+    settings = store.recipe["train-classifier"]
+    name = Tagger.name if "keywords" in settings else settings["model"]  # the first taggers are named "network"
+    if name not in KINDS:
+        raise InputError(f"{store.path}: is a model of the kind {name}, which this mmil does not know; upgrade mmil")
+    return KINDS[name](store.path, store.header, store.catalog, hardware)
+
+
+def choose_kind(options: Mapping[str, Any], data: TrainsOn) -> type[Model]:
+    """The kind of model that `options` ask for on such data. Any model option that it would ignore is refused."""
+    name = options.get("classifier") or (LinearSvm if data.encodings else MilNetwork).name
+    if name not in CLASSIFIERS:
+        raise InputError(f"--classifier must be one of {', '.join(CLASSIFIERS)}, not {name}")
+    kind = KINDS[name]
+    if data.encodings and not kind.takes_encodings:
+        raise InputError(f"encodings train an SVM; --classifier {name} takes features, on the network route")
+    if data.keywords and not kind.takes_keywords:
+        raise InputError("keywords train the network; leave --classifier out")
+    others = {option: options.get(option) for option in ModelOptions.__annotations__ if option not in kind.options}
+    refuse_options(others, f"does not apply to the {name} classifier, which takes {', '.join(map(flag, kind.options))}")
+    kind.check_options(options, data)
+    return kind

@@ -1,0 +1,111 @@
+"""A linear SVM on whole-bag vectors: encodings, or the features of whole images."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmil.codebooks.options import has_g_codes
+from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import as_group, from_group
+from mmil.features.scaling import standardisation
+from mmil.models.locating import Evidence
+from mmil.models.model import Model, Scored
+from mmil.models.options import ModelOptions, Resources
+from mmil.sources.encodings import Encoder, encoder
+from mmil.sources.instances import instances_of
+from mmil.sources.sampling import Sampler
+from mmil.sources.selection import Training
+from mmil.stores.contents import Arrays, Item, Recipe
+
+if TYPE_CHECKING:
+    from mmil.svm.one_vs_rest import OneVsRest
+
+FOLDS = 5
+_BLOCK, _SAMPLE = 1024, 5000  # bags
+
+
+class LinearSvm(Model):
+    """One SVM for each class against the rest. Its scores are margins; G-codes behind it say where the evidence is."""
+
+    name, options, takes_encodings = "svm", ("cost",), True
+
+    @classmethod
+    def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
+        return {"cost": options.get("cost"), "seed": seed}
+
+    @classmethod
+    def learn(
+        cls, training: Training, settings: dict[str, Any], resources: Resources, checkpoint: Checkpoint
+    ) -> tuple[Arrays, np.ndarray]:
+        from mmil.codebooks.pyramid import cell_lengths
+        from mmil.compute.halves import aligned_zeros, narrow, padded
+        from mmil.svm import one_vs_rest
+
+        recipe, count, seed = training.source.header.recipe, len(training.indices), settings["seed"]
+
+        def vectors(indices: np.ndarray, most: int) -> np.ndarray:
+            ones = np.ones(len(indices), int)
+            sampler = Sampler(training.source, indices, lambda item: {"": _bag_vector(item, recipe)}, ones, seed)
+            return sampler.sample(most, most, resources.jobs)[""]
+
+        sample = vectors(training.indices, _SAMPLE)
+        (mean, scale), width, lengths = standardisation(sample), sample.shape[1], np.ones(1, np.float32)
+        if "encode" in recipe:
+            scale, lengths = np.ones_like(mean), cell_lengths(recipe["encode"]["levels"])
+        rows = aligned_zeros((count, padded(width + 1)), np.float16)
+        rows[:, width] = one_vs_rest.BIAS
+        for some in (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)):
+            block = sample[some] if len(sample) == count else vectors(training.indices[some], _BLOCK)
+            rows[some, :width] = narrow(one_vs_rest.normalised(block, mean, scale, lengths))
+        costs = (settings["cost"],) if settings["cost"] else one_vs_rest.COSTS
+        labels, fold = training.catalog.labels, training.folds(FOLDS, seed)
+        weights, cost, margins = one_vs_rest.fit(rows, labels, fold, costs, seed, resources.jobs)
+        bias = one_vs_rest.BIAS * weights[:, width]
+        return as_group(
+            one_vs_rest.OneVsRest(mean, scale, lengths, weights[:, :width], bias, cost), "classifier"
+        ), margins
+
+    @cached_property
+    def _svm(self) -> "OneVsRest":
+        from mmil.svm.one_vs_rest import OneVsRest
+
+        return from_group(OneVsRest, self.header.learnt, "classifier")
+
+    @cached_property
+    def _encode(self) -> Encoder:
+        return encoder(self.header)
+
+    @property
+    def has_evidence(self) -> bool:
+        return has_g_codes(self.recipe)
+
+    def score(self, item: Item, evidence: bool) -> Scored:
+        if "encode" not in self.recipe or "bags/encoding" in item.rows:
+            return Scored(self._svm.scores(_bag_vector(item, self.recipe)))
+        instances = instances_of(item, self.recipe, windows=True)
+        encoding, responses = self._encode(item.bag, instances)
+        found = Evidence(self._margins(responses), instances.boxes, instances.image) if evidence else None
+        return Scored(self._svm.scores(encoding), found)
+
+    def _margins(self, responses: np.ndarray) -> np.ndarray:
+        """(n, C): by how much each class's best G-code beats its negative one."""
+        names = self.header.learnt["codes/classes"]
+        codes = responses.reshape(len(responses), len(names), -1)
+        margins = dict(zip(names, (codes[:, :, 1:].max(axis=2) - codes[:, :, 0]).T, strict=True))
+        return np.column_stack([margins.get(name, np.zeros(len(codes), np.float32)) for name in self.classes])
+
+    def describe(self) -> dict[str, Sequence[Any]]:
+        weights = {f"w{i}": column for i, column in enumerate(self._svm.weights.T)}
+        return super().describe() | {"bias": [*self._svm.bias]} | weights
+
+
+def _bag_vector(item: Item, recipe: Recipe) -> np.ndarray:
+    """(1, E): the encoding, or else the mean instance, after the whole-image vector where there is one."""
+    if "bags/encoding" in item.rows:
+        return item.rows["bags/encoding"]
+    from mmil.compute.halves import widen
+
+    parts = [item.rows.get("images/vector"), instances_of(item, recipe).features]
+    return np.hstack([widen(part).mean(axis=0, keepdims=True) for part in parts if part is not None])

@@ -1,0 +1,1 @@
+"""The MIL network as a model: what it takes from a bag, how it is fitted, and how it scores."""

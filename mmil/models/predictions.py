@@ -1,0 +1,50 @@
+"""A model's predictions as a source of bags: what a store of predictions holds, computed on demand."""
+
+from dataclasses import replace
+
+from mmil.data.catalog import Bag
+from mmil.errors import InputError, some
+from mmil.models.model import Model
+from mmil.stores.contents import Header, Item, Source
+from mmil.stores.predictions import stored_rows, with_classes
+
+
+class Predicted:
+    """The predictions for `bags`, which have been through `model.inputs`.
+
+    locate: find boxes and objects too.  use_labels, held_out: see `Model.prediction_rows`.
+    details: keep the keywords and the instances' evidence, which a store has no place for.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        bags: Source,
+        locate: bool,
+        *,
+        use_labels: bool = False,
+        held_out: bool = False,
+        details: bool = False,
+    ) -> None:
+        self.path, self.waiting = bags.path, bags.waiting
+        self.catalog = with_classes(bags.catalog, model.classes, model.negative_label)
+        if use_labels and {*model.classes, model.negative_label}.isdisjoint(bags.catalog.classes):
+            raise InputError(f"{bags.path}: --use-labels needs bags labelled with {some(model.classes)}")
+        settings = {"model": model.digest, "classes": len(model.classes), "objects": locate}
+        settings |= {"use_labels": use_labels, "held_out": held_out}
+        if model.inputs.takes_keywords:
+            settings["keywords"] = bags.header.recipe["crawl-keywords"]
+        self.header: Header = replace(model.header, learnt={}).then("predictions", "predict", settings)
+        self._model, self._bags, self._locate, self._details = model, bags, locate, details
+        self.use_labels, self._held_out = use_labels, held_out
+
+    def identify(self, index: int) -> Bag:
+        return self._bags.identify(index)
+
+    def read(self, index: int) -> Item:
+        item = self._bags.read(index)
+        if not item.rows:
+            return item
+        labels = self.catalog.labels[index, : len(self._model.classes)] if self.use_labels else None
+        rows = self._model.prediction_rows(item, self._locate, labels, self._held_out)
+        return item._replace(rows=rows if self._details else stored_rows(rows))

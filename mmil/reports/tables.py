@@ -1,0 +1,46 @@
+"""The tables of predictions, as `predict` writes them and `dump` prints them."""
+
+from collections.abc import Iterator, Sequence
+
+from mmil.errors import InputError
+from mmil.stores.contents import Item
+from mmil.stores.predictions import Prediction
+
+Rows = Iterator[Sequence[object]]
+BOX = ("x0", "y0", "x1", "y1")
+BOX_COLUMNS = ("name", "image", "class", "score", *BOX)
+
+
+def score_columns(classes: list[str]) -> list[str]:
+    return [f"score:{name}" for name in classes]
+
+
+def prediction_row(prediction: Prediction) -> Sequence[object]:
+    """A bag's name, its labels and its scores."""
+    return prediction.bag.name, ";".join(prediction.labels), *prediction.scores
+
+
+def best_box_rows(item: Item, classes: list[str]) -> Rows:
+    """The best box of every class in a bag."""
+    if "bags/boxes" not in item.rows:
+        raise InputError(f"{item.bag.name}: its instances have no boxes; --instances gives their scores")
+    for c, name in enumerate(classes):
+        image = item.bag.images[item.rows["bags/image"][0, c]].path if item.bag.images else ""
+        yield item.bag.name, image, name, item.rows["bags/scores"][0, c], *item.rows["bags/boxes"][0, c]
+
+
+def object_rows(prediction: Prediction, classes: list[str], least_score: float | None) -> Rows:
+    """`BOX_COLUMNS` and the area of each object that the model believes in, or else that reaches `least_score`."""
+    bag, found = prediction.bag, prediction.objects.chosen(least_score)
+    for image, c, score, box, area in zip(
+        found.image, found.classes, found.scores, found.boxes, found.areas, strict=True
+    ):
+        yield bag.name, bag.images[image].path, classes[c], score, *box.tolist(), int(area)
+
+
+def instance_places(item: Item) -> Rows:
+    """Each instance's image and box, blank where it has none."""
+    rows = item.rows
+    blank = [""] * max(len(values) for name, values in rows.items() if name.startswith("instances/"))
+    paths = [item.bag.images[i].path for i in rows["instances/image"].tolist()] if "instances/image" in rows else blank
+    return zip(paths, *(rows["instances/boxes"].T.tolist() if "instances/boxes" in rows else [blank] * 4), strict=True)
