@@ -53,7 +53,7 @@ class OutOfFold:
 
     def write(self, output: Output) -> None:
         """Publish them as a store in which every bag is a test bag."""
-        writer, indices = output.writer(), sorted(self._items)
+        writer, indices = output.writer("predictions"), sorted(self._items)
         for index in indices:
             writer.append(self._items[index].rows)
         catalog = self.catalog.take(indices)

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
+from mmil.features.backbones.settings import relocated
 from mmil.models.linear_svm import LinearSvm
 from mmil.models.mil_network.model import MilNetwork
 from mmil.models.misvm import MiSvm
@@ -16,28 +18,37 @@ from mmil.models.tagger import Tagger
 from mmil.options import Precision, flag
 from mmil.stores.reading import Store
 
-KINDS: dict[str, type[Model]] = {kind.name: kind for kind in (MilNetwork, LinearSvm, MiSvm, Tagger)}
+_ALL: list[type[Model]] = [MilNetwork, LinearSvm, MiSvm, Tagger]
+KINDS = {kind.name: kind for kind in _ALL}
 CLASSIFIERS = [name for name, kind in KINDS.items() if kind.learns_from_labels]
 
 
-def load(path: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto") -> Model:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    backbone: str | os.PathLike[str] | None = None,
+) -> Model:
     """Load a model that `mmil run` or `mmil train-classifier` wrote. Its backbone loads once, at the first image.
 
     device: auto, cpu, cuda or cuda:N.  precision: auto, float32 or bfloat16.
+    backbone: where the backbone's folder is now, if it has moved.
     """
     if precision not in (known := get_args(get_args(Precision)[0])):
         raise InputError(f"precision must be one of {', '.join(known)}, not {precision}")
     with Store(Path(path), "model") as store:
-        return model_in(store, Hardware(device, precision))
+        return model_in(store, Hardware(device, precision), os.fspath(backbone) if backbone else None)
 
 
-def model_in(store: Store, hardware: Hardware) -> Model:
+def model_in(store: Store, hardware: Hardware, backbone: str | None = None) -> Model:
     """The model that an open store holds."""
     settings = store.recipe["train-classifier"]
     name = Tagger.name if "keywords" in settings else settings["model"]  # the first taggers are named "network"
     if name not in KINDS:
         raise InputError(f"{store.path}: is a model of the kind {name}, which this mmil does not know; upgrade mmil")
-    return KINDS[name](store.path, store.header, store.catalog, hardware)
+    header = replace(store.header, recipe=relocated(store.recipe, store.path, backbone))
+    return KINDS[name](store.path, header, store.catalog, hardware)
 
 
 def choose_kind(options: Mapping[str, Any], data: TrainsOn) -> type[Model]:

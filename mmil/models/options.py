@@ -11,6 +11,7 @@ from mmil.options import Help, flag
 from mmil.stores.contents import Header
 
 Pooling = Literal["max", "avg", "log", "attention", "none"]
+MovedBackbone = Annotated[str | None, Help("Where the model's backbone is now, if it has moved.", metavar="FOLDER")]
 
 
 class ModelOptions(TypedDict, total=False):

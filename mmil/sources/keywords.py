@@ -121,7 +121,9 @@ def _text_source(
             queries = _stored_vectors(images) if described else None
             texts: TextSource = CorpusSearch(index, settings["neighbours"], queries, hardware, jobs)
             if not described:
-                texts = _DescribedFirst(texts, BackboneExtractor(search, hardware, {}), root, hardware.waiting)
+                texts = _DescribedFirst(
+                    texts, BackboneExtractor(search, hardware, {}), root, images.header.recipe, hardware.waiting
+                )
             yield texts, index.catalog.fingerprint()
     else:
         yield OwnCaptions(), "captions"
@@ -144,8 +146,9 @@ class _DescribedFirst:
     search: TextSource
     extractor: BackboneExtractor
     root: Path
+    recipe: Recipe  # says how the images are decoded
     waiting: int
 
     def find(self, item: Item) -> Found:
-        pictures = [unchanged_picture(self.root / image.path, image.digest) for image in item.bag.images]
+        pictures = [unchanged_picture(self.root / image.path, image.digest, self.recipe) for image in item.bag.images]
         return self.search.find(item._replace(rows=stacked([self.extractor(picture, None) for picture in pictures])))

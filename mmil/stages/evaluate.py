@@ -14,7 +14,7 @@ from mmil.evaluation.scoring import choose_test_bags, has_true_boxes, outcome_of
 from mmil.evaluation.words import Pair, word_figures
 from mmil.messages import log
 from mmil.models.kinds import load
-from mmil.models.options import refuse_options
+from mmil.models.options import MovedBackbone, refuse_options
 from mmil.models.predictions import Predicted
 from mmil.options import Device, Help, Jobs, Precision, Split, changed_options, stage
 from mmil.sources.keyword_options import KeywordOptions
@@ -40,6 +40,7 @@ def evaluate(
         Path | None, Help("Words that count as naming each tag: JSON, or a table of tag and word.")
     ] = None,
     tags: Annotated[Path | None, Help("True tags to score words by: image, tag, and perhaps x0, y0, x1, y1.")] = None,
+    backbone: MovedBackbone = None,
     device: Device = "auto",
     precision: Precision = "auto",
     jobs: Jobs = None,
@@ -69,14 +70,16 @@ def evaluate(
         return figures
 
     if model:
-        loaded = load(model, device=device, precision=precision)
+        loaded = load(model, device=device, precision=precision, backbone=backbone)
         with loaded.inputs.opened(stores, options, jobs) as bags:
             locate = has_true_boxes(bags.catalog) and loaded.can_locate(bags.header.kind)
             return scored(Predicted(loaded, bags, locate))
     with Store(stores[0]) as store:
         if store.kind not in ("predictions", "regions", "keywords", "pairs") or len(stores) > 1:
             raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
-        changed = changed_options({"device": device, "precision": precision, **options}, [evaluate])
+        changed = changed_options(
+            {"backbone": backbone, "device": device, "precision": precision, **options}, [evaluate]
+        )
         refuse_options({name: name != "columns" for name in changed}, "is for running a --model")
         if store.kind == "predictions":
             return scored(store)

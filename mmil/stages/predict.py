@@ -15,6 +15,7 @@ from mmil.errors import InputError
 from mmil.messages import count, log
 from mmil.models.kinds import load
 from mmil.models.model import Model
+from mmil.models.options import MovedBackbone
 from mmil.models.predictions import Predicted
 from mmil.options import Device, Help, Jobs, Precision, ShardOption, stage
 from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, best_box_rows, instance_places, prediction_row, score_columns
@@ -36,6 +37,7 @@ def predict(
     words: Annotated[Path | None, Help("Also write each bag's keywords, as the model ranks them.")] = None,
     use_labels: Annotated[bool, Help("Find objects for each bag's own labels, as when pre-annotating.")] = False,
     held_out: Annotated[bool, Help("Score the model's training bags by the inner fits that left them out.")] = False,
+    backbone: MovedBackbone = None,
     device: Device = "auto",
     precision: Precision = "auto",
     shard: ShardOption = None,
@@ -46,7 +48,10 @@ def predict(
 
     Example: mmil predict new_photos --model model.h5 -o predictions.h5
     """
-    loaded, to_store = load(model, device=device, precision=precision), out.suffix.lower() in STORE_SUFFIXES
+    loaded, to_store = (
+        load(model, device=device, precision=precision, backbone=backbone),
+        out.suffix.lower() in STORE_SUFFIXES,
+    )
     scores = score_columns(loaded.classes)
     wanted: list[tuple[Path | None, list[str], list[str], _RowsOf]] = [
         (None if to_store else out, ["name", "label"], scores, _predictions),
@@ -122,7 +127,7 @@ def _write_tables(
         claimed = [stack.enter_context(claim_text(table.path, table.start, inputs)) for table in tables]
         lengths = [[file.write(table.header) for table, (_, file) in zip(tables, claimed, strict=True)]]
         done = stack.enter_context(Pass(Derived(predicted, header, with_lines), claimed[0][0], jobs, True, labelled))
-        writer = whole and whole.writer()
+        writer = whole and whole.writer("predictions")
         for item, place in done.bags():
             rows = dict(item.rows or done.rows(place))
             lengths.append(rows.pop("bags/lengths")[0].tolist())

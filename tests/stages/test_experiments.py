@@ -10,7 +10,6 @@ from helpers import arrays, cli, write_csv
 import mmil
 from mmil.codebooks import llc
 from mmil.compute.halves import as_rows
-from mmil.stages import cross_validate as stage
 from mmil.svm import misvm
 
 
@@ -49,7 +48,7 @@ def test_a_repeat_equals_the_stages_run_by_hand(chain):
     assert result["classes"] == by_hand["classes"]
 
 
-def test_every_bag_is_scored_once_by_a_fit_that_never_saw_its_group(monkeypatch):
+def test_every_bag_is_scored_once_by_a_fit_that_never_saw_its_group():
     rng = np.random.default_rng(0)  # each group is recognisable, and its label is a coin's
     groups = [(rng.integers(2), rng.normal(size=30)) for _ in range(40)]
     rows = [
@@ -58,10 +57,9 @@ def test_every_bag_is_scored_once_by_a_fit_that_never_saw_its_group(monkeypatch)
         for i in range(3)
     ]
     features = mmil.import_(write_csv("t.csv", ("bag", "label", "group", *(f"f{i}" for i in range(30))), *rows), "f.h5")
-    scored, outcome_of = [], stage.outcome_of
-    monkeypatch.setattr(stage, "outcome_of", lambda *arguments: scored.extend(arguments[2]) or outcome_of(*arguments))
-    result = mmil.cross_validate(features, folds=4, repeats=2, classifier="svm")
-    assert sorted(scored) == sorted([*range(120)] * 2)
+    result = mmil.cross_validate(features, folds=4, repeats=2, classifier="svm", predictions="p.h5")
+    assert arrays("p.h5")["bags/name"].tolist() == [row[0] for row in rows]
+    assert mmil.evaluate("p.h5")["accuracy"] == result["runs"]["accuracy"][0]
     assert result["accuracy"] == pytest.approx(np.mean(result["runs"]["accuracy"]))
     assert result["deviations"]["accuracy"] == pytest.approx(np.std(result["runs"]["accuracy"], ddof=1))
     assert result["accuracy"] < 0.75
