@@ -68,5 +68,6 @@ Hardware.waiting = 4
 
 for command in sys.argv[1:]:
     operations.clear()
-    build_app()([*shlex.split(command), "--device", "cuda"], standalone_mode=False)
+    words = shlex.split(command)
+    build_app([words[0].replace("-", "_")])([*words, "--device", "cuda"], standalone_mode=False)
     print(json.dumps(operations))

@@ -62,8 +62,11 @@ def from_deep_file(content: bytes, transparent: object) -> Raster:
     values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
         raise UnreadableError("damaged image: its pixels cannot be decoded")
+    if values.ndim == 2 and isinstance(transparent, int):
+        opacity = (values != transparent) * np.uint16(65535)
+        return Raster(np.dstack([values, opacity]), alpha=True, no_data=transparent)
     if values.ndim == 2:
-        return from_array(values)._replace(no_data=transparent if isinstance(transparent, int) else None)
+        return from_array(values)
     return Raster(values[..., [2, 1, 0, 3][: values.shape[2]]], colour=True, alpha=values.shape[2] == 4)
 
 
@@ -80,7 +83,7 @@ def tiff_raster(content: bytes) -> RasterFile | None:
     channels = math.prod(n for axis, n in zip(series.axes, series.shape, strict=True) if axis in channel_axes)
     colour = page.photometric == kind.RGB
     everyday = eight_bit and channels == page.samplesperpixel == (3 if colour else 1)
-    if everyday or not (colour or page.photometric in (kind.MINISBLACK, kind.MINISWHITE) or channels > 4):
+    if everyday or not (colour or page.photometric in (kind.MINISBLACK, kind.MINISWHITE)):
         return None
 
     def read() -> Raster:

@@ -1,4 +1,4 @@
-"""torch's fused AdamW as a function. Its class imports the compiler, which takes longer than a small training."""
+"""torch's fused AdamW as a function. Its class imports torch's compiler, which adds a second to every training."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,12 +9,16 @@ from torch.optim.adamw import adamw
 
 
 class Group(NamedTuple):
+    """Weights that share their settings."""
+
     weights: Sequence[Tensor]
     learning_rate: float
     weight_decay: float
 
 
 class AdamW:
+    """Takes the steps of `torch.optim.AdamW`. `state` holds all the tensors that a checkpoint needs."""
+
     def __init__(self, *groups: Group) -> None:
         self._groups, self.weights = groups, [weight for group in groups for weight in group.weights]
         self._means, self._squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from mmil.compute.jit import compiled
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.geometry.suppression import suppress
 from mmil.regions.settings import BING_WEIGHTS
 
@@ -47,6 +48,7 @@ def candidates(pixels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.
     return found[:, :4], found[:, 4], np.repeat(np.arange(len(SHAPES)), [len(each) for each in peaks])
 
 
+@single_threaded_libraries()
 def propose(pixels: np.ndarray, limit: int, threshold: float | None) -> np.ndarray:
     """At most `limit` boxes, as fractions, best first. The best is kept whatever the threshold."""
     weights, slope, offset = _learnt()

@@ -18,6 +18,7 @@ from mmil.images.pictures import Picture
 from mmil.messages import count, log
 from mmil.options import Help, flag, whole_numbers
 from mmil.regions.settings import MAX_SIDE, PATCH_SIZES, STRIDE
+from mmil.stores.contents import Source
 
 PATCH_SIZE_LIST = ",".join(map(str, PATCH_SIZES))
 _METHOD_OPTIONS: dict[str, dict[str, Any]] = {  # with their defaults
@@ -25,6 +26,7 @@ _METHOD_OPTIONS: dict[str, dict[str, Any]] = {  # with their defaults
     "bing": {"threshold": None},
     "segments": {"features": BACKBONE, "size": None, "tiles": 1},
 }
+_FEW = 8  # bags that a table of boxes may always leave out
 _SURVEYED = 12  # images that stand for a data set
 
 ValueRange = Annotated[
@@ -52,10 +54,27 @@ def chosen_decoding(options: Mapping[str, Any]) -> Decoding:
     return Decoding(value_range, channels)
 
 
-def decoding_settings(catalog: Catalog, options: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's record of the decoding, which is refused if it does not suit the data set's channels."""
-    decoding, faults = chosen_decoding(options), []
-    as_before = not decoding.is_chosen
+def decoding_after(source: Source, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A recipe's record of how the next stage decodes: as the stages behind `source` did, or as `options` ask."""
+    asked, recipe = chosen_decoding(options), source.header.recipe
+    before, last = Decoding.of(recipe), recipe.get("extract", recipe.get("propose", {}))
+    decoding = Decoding(asked.value_range or before.value_range, asked.channels or before.channels, before.stretch)
+    if decoding == before and ("decoding" in last or "extract" in recipe):
+        return last.get("decoding")
+    if decoding != before and recipe and last.get("method") not in ("grid", "whole", "table"):
+        raise InputError(f"{source.path}: was made with another --value-range or --channels; make it again with these")
+    return _surveyed(source.catalog, decoding)
+
+
+def with_decoding(settings: dict[str, Any], decoding: dict[str, Any] | None) -> dict[str, Any]:
+    """A stage's settings with that record, which the backbone behind its segments shares."""
+    tokens = {"tokens": with_decoding(settings["tokens"], decoding)} if "tokens" in settings else {}
+    return settings | tokens | {"decoding": decoding} if decoding else settings
+
+
+def _surveyed(catalog: Catalog, decoding: Decoding) -> dict[str, Any]:
+    """The record of `decoding`, which is refused if it does not suit the data set's channels."""
+    as_before, faults = not decoding.is_chosen, []
     bags = [catalog.bags[i] for i in np.unique(np.linspace(0, len(catalog.bags) - 1, _SURVEYED).astype(int))]
     paths = [Path(catalog.root, image.path) for bag in bags for image in bag.images[:1]]
     for path in paths:
@@ -70,7 +89,7 @@ def decoding_settings(catalog: Catalog, options: Mapping[str, Any]) -> dict[str,
             continue  # the stage lists it as skipped
     if 4 * len(faults) > len(paths):
         raise InputError(faults[0])
-    return {"decoding": decoding.settings(as_before)}
+    return decoding.settings(as_before)
 
 
 def _is_as_before(picture: Picture, pixels: np.ndarray) -> bool:
@@ -88,7 +107,7 @@ def table_boxes(catalog: Catalog, options: Mapping[str, Any]) -> dict[str, np.nd
     positive = np.count_nonzero(catalog.labels > 0, axis=1)  # a detector rightly finds nothing in the others
     bags = [bag for bag, wanted in zip(catalog.bags, positive, strict=True) if wanted or not positive.any()]
     covered = sum(any(image.path in boxes for image in bag.images) for bag in bags)
-    if covered < len(bags) * (0.5 if positive.any() else 0.1):
+    if len(bags) - covered > max(_FEW, len(bags) * (0.5 if positive.any() else 0.9)):
         raise InputError(
             f"{table}: has boxes for only {covered} of {count(len(bags), 'bag')}, and the rest would have no regions "
             "but the whole image; complete it, name the empty ones by --negative-label, or leave out --boxes"
@@ -148,5 +167,7 @@ def divided_options(
     check_extraction_options(extraction)
     if options.get("boxes"):
         table_boxes(catalog, options)
-    decoding_settings(catalog, options)
+    decoding = chosen_decoding(options)
+    if not any(image.digest for image in catalog.bags[0].images):  # a store of regions brings its own decoding
+        _surveyed(catalog, decoding)
     return proposal, extraction

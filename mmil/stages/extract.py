@@ -26,6 +26,7 @@ from mmil.options import (
 from mmil.regions.settings import MAX_SIDE, bing_settings, grid_settings
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
+from mmil.sources.image_options import Channels, ValueRange, check_extraction_options, decoding_after, with_decoding
 
 CROPS = 100  # BING's best, where --crop is given no regions
 _FEATURES = f"paper; some of {','.join(DESCRIPTORS)}; or a backbone: {', '.join(SHORT_NAMES)}, a hub id or a folder."
@@ -44,6 +45,8 @@ def extract(
     size: InputSize = None,
     tiles: Tiles = 1,
     crop: Annotated[bool, Help("Backbones: a pass for each region, as in the DMIL paper. Far slower.")] = False,
+    value_range: ValueRange = None,
+    channels: Channels = None,
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -55,13 +58,11 @@ def extract(
 
     Example: mmil extract photos --features dinov2-small -o features.h5
     """
+    check_extraction_options({"features": features, "max_side": max_side, "size": size, "tiles": tiles, "crop": crop})
     names = descriptor_names(features)
-    if names and (size or tiles > 1 or crop):
-        raise InputError("--size, --tiles and --crop are for backbones; paper features take --max-side")
-    if not names and (max_side or (crop and tiles > 1)):
-        raise InputError("--max-side is for paper features; a backbone takes --size, with --tiles or --crop")
     with open_data(data, options, negative_label, "regions") as source:
         recipe = dict(source.header.recipe)
+        decoding = decoding_after(source, {"value_range": value_range, "channels": channels})
         if names:
             regions = recipe.setdefault("propose", grid_settings(max_side or MAX_SIDE))
             if regions["method"] == "grid" and max_side not in (None, regions["max_side"]):
@@ -72,4 +73,5 @@ def extract(
         else:
             recipe |= {"propose": bing_settings(CROPS, None)} if crop and not recipe else {}
             recipe["extract"] = backbone_settings(features, size, tiles, crop)
+        recipe = {name: with_decoding(settings, decoding) for name, settings in recipe.items()}
         return write_store(extracted(sharded(source, shard), recipe, Hardware(device, precision), {}), out, [], jobs)

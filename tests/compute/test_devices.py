@@ -1,6 +1,7 @@
 """The paths that a GPU takes, as far as they can be run without one."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -11,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import arrays, read_csv, write_csv, write_vectors
+from helpers import arrays, cli, photo, read_csv, write_csv, write_vectors
 
 import mmil
 from mmil.compute.batching import Batcher
+from mmil.compute.devices import choose_device, choose_precision, has_onednn
 from mmil.compute.threads import idle, in_order
 from mmil.keywords import device_search, search
 
@@ -115,3 +117,47 @@ def test_waiting_threads_never_compute_beyond_the_jobs():
         return seen
 
     assert max(in_order(work, range(30), jobs=2, waiting=8)) <= 2
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """The compute capabilities of the GPUs that torch sees, to be filled in. It is built as for CUDA 13."""
+    found = []
+    for name in ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(found))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(found))
+    monkeypatch.setattr(
+        torch.cuda, "get_device_capability", lambda device: found[getattr(device, "index", device) or 0]
+    )
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"])
+    return found
+
+
+def test_a_gpu_without_kernels_is_passed_over_or_refused(gpus):
+    gpus.append((7, 0))
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(mmil.InputError, match=r"no kernels for GPU 0, of compute capability 7\.0"):
+        choose_device("cuda")
+    gpus += [(8, 9), (13, 0)]
+    assert (choose_device("auto").index, choose_device("cuda:2").index) == (1, 2)
+
+
+def test_each_gpu_is_asked_about_its_own_bfloat16(gpus):
+    gpus += [(7, 5), (8, 0)]
+    assert [choose_precision("auto", choose_device(f"cuda:{i}")) for i in (0, 1)] == [torch.float32, torch.bfloat16]
+
+
+def test_a_job_that_was_granted_a_gpu_never_falls_back(gpus, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+    with pytest.raises(mmil.InputError, match=r"granted a GPU, but torch .* finds no"):
+        choose_device("auto")
+    assert choose_device("cpu").type == "cpu"
+
+
+@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="not an x86 processor")
+def test_bfloat16_without_its_instructions_is_one_line(tiny_backbone):
+    photo("a.png", [], 0)
+    command = "extract", "a.png", "--features", tiny_backbone, "--precision", "bfloat16", "-o", "f.h5"
+    done = cli(*command, status=2, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert "--precision bfloat16: this processor lacks" in done.stderr.splitlines()[-1]

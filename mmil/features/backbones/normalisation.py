@@ -25,9 +25,10 @@ def normalisation(found: Pretrained) -> dict[str, Any]:
     config = found.settings("config.json")
     try:
         constants = _of_timm(config) if found.is_timm else _of_processor(found, found.processor_settings())
-        if constants is None and (constants := _USUAL.get(config.get("model_type", ""))):
-            log.info(f"{found.name}: has no preprocessor_config.json; took {config['model_type']}'s usual constants")
-        mean, std = (np.broadcast_to(np.array(values, float), 3).round(10).tolist() for values in constants or ())
+        if constants is None and config.get("model_type") == "vit":  # DINO and DeiT save as it too, with ImageNet's
+            log.warning(f"{found.name}: has no preprocessor_config.json, so mean and std are ViT's default of 0.5")
+        constants = constants or _USUAL[config["model_type"]]
+        mean, std = (np.broadcast_to(np.array(values, float), 3).round(10).tolist() for values in constants)
     except (KeyError, TypeError, ValueError) as error:
         needed = "pretrained_cfg in its config.json" if found.is_timm else "preprocessor_config.json"
         raise InputError(f"{found.name}: its pixels' mean and std are unknown; it needs its {needed}") from error

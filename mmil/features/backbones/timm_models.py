@@ -3,6 +3,7 @@
 import inspect
 import math
 import sys
+from enum import Enum
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -73,6 +74,8 @@ def import_timm() -> Any:
 
 class _EmptyNames(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "InterpolationMode":  # timm does without this one
+        if name.startswith("_"):
             raise AttributeError(name)
+        if name == "InterpolationMode":
+            return Enum(name, "NEAREST BILINEAR BICUBIC BOX HAMMING LANCZOS")
         return sys.modules.get(f"{self.__name__}.{name}") or type(name, (), {})

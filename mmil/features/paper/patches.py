@@ -7,6 +7,7 @@ import numpy as np
 
 from mmil.compute.halves import narrow
 from mmil.compute.jit import compiled
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.paper import gist, hog, lab, lbp, sift
 from mmil.features.paper.layer import PATCH, Layer
 from mmil.features.settings import DESCRIPTORS
@@ -23,6 +24,7 @@ _DESCRIBE = {
 _LENGTHS = {"hog": 1.0, "lbp": 1.0, "gist": 1.0, "sift": 0.5, "lab": 0.3}
 
 
+@single_threaded_libraries()
 def describe_windows(pixels: np.ndarray, windows: Sequence[Windows], names: Sequence[str]) -> np.ndarray:
     """(patches, D) float16 for a uint8 image, grey or RGB, in the order of `grid.boxes_of(windows)`."""
     grey, colour = _channels(pixels, names)
@@ -40,6 +42,7 @@ def describe_windows(pixels: np.ndarray, windows: Sequence[Windows], names: Sequ
     return _fuse(layers(), sum(len(scale.tops) * len(scale.lefts) for scale in windows), names)
 
 
+@single_threaded_libraries()
 def describe_boxes(pixels: np.ndarray, boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """The same for boxes of any shape, each cut out and squashed to a patch."""
     grey, colour = _channels(pixels, names)
