@@ -59,7 +59,9 @@ class Figure:
         shares = np.bincount(unit, self.share)
         effective_units = shares.sum() ** 2 / (shares**2).sum()
         kept = _QUANTILES ** (1 / effective_units)  # of all the weight, beside the added unit's: Beta(units, 1)
-        low, high = np.quantile(kept * values, 0.025), np.quantile(1 - kept * (1 - values), 0.975)
+        # Average precision flatters a small sample, and a resample flatters the sample by about as much again.
+        lowered = np.maximum(0, values - 2 * max(0, values.mean() - self.value))
+        low, high = np.quantile(kept * lowered, 0.025), np.quantile(1 - kept * (1 - values), 0.975)
         return [max(0.0, min(float(low), self.value)), min(1.0, max(float(high), self.value))]
 
 

@@ -83,7 +83,6 @@ class Training:
 
 def training_bags(source: Stored, split: SplitTable | None) -> Training:
     """The labelled bags that train a classifier, or a refusal if they cannot."""
-    source.catalog.require_whole(source.path)
     source.catalog.require_labels(source.path)
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
     require_learnable(source.catalog, parts, source.path)
@@ -161,7 +160,6 @@ def bags_to_score(
 
     Near-copies among image files are known only once those are read: `without_seen` leaves them out then.
     """
-    source.catalog.require_whole(source.path)
     catalog = replace(source.catalog, bags=[source.identify(index) for index in range(len(scorable))])
     parts = parts_of(catalog, source.path, split, history, source.header.history)
     tests, near = bags_to_test(scorable, parts, source.path), history.saw_near_copies(catalog)

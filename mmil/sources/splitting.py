@@ -36,7 +36,6 @@ def draw_split(
         raise InputError("give --per-class or --test-fraction, not both")
     if test_per_class and not per_class:
         raise InputError("--test-per-class needs --per-class")
-    catalog.require_whole(store)
     catalog.require_labels(store)
     labelled, unit = catalog.labelled, splits.units(catalog)
     order = splits.drawing_order(catalog, unit, rng)
