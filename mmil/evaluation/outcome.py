@@ -1,7 +1,7 @@
 """What a model made of some test bags, beside the truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from mmil.evaluation.classification import classification_figures
 from mmil.evaluation.localisation import box_figures
 from mmil.evaluation.summary import merged as merged
 from mmil.evaluation.summary import units_of
+from mmil.geometry.masks import Objects
 
 
 @dataclass
@@ -21,13 +22,16 @@ class Outcome:
     classes: list[str]
     negative_label: str
     columns: dict[str, np.ndarray]
+    objects: list[Objects] | None = None  # each bag's, if the model looked for them
+    root: str = ""  # the folder of the true masks
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
         """Outcomes with the same classes, as one."""
         shared = set.intersection(*({*part.columns} for part in parts))
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in shared}
-        return cls([bag for part in parts for bag in part.bags], parts[0].classes, parts[0].negative_label, columns)
+        bags, objects = [bag for part in parts for bag in part.bags], [o for part in parts for o in part.objects or ()]
+        return replace(parts[0], bags=bags, columns=columns, objects=objects if len(objects) == len(bags) else None)
 
     def figures(self, intervals: bool = True) -> dict[str, Any]:
         """All the figures that apply, as `evaluate --json` gives them. The intervals take most of the time."""
