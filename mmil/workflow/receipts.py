@@ -120,13 +120,15 @@ def _divisions(step: Step, catalog: Catalog, shards: int) -> int:
     return shards if step.name in ("propose", "extract", "encode", "predict") else 1
 
 
-def missing_jobs(phases: Iterable[Phase]) -> list[Job]:
+def missing_jobs(phases: list[Phase]) -> list[Job]:
     """What is left to do, in order. Single tasks that follow one another share a job, and so a wait in the queue."""
-    jobs, again = list[Job](), False
+    # Bit rot changes no size or time. Once a job has met it, every stage checks its own store, and remakes it.
+    damaged = any(task.recorded().get("damaged") for shards, last in phases for task in (*shards, last))
+    jobs, again = list[Job](), damaged
     for shards, task in phases:
         again = again or (task.is_done() and _web_left_gaps(task.step))
         if again or not task.is_done():
-            if left := [shard for shard in shards if not shard.is_done()]:
+            if left := [shard for shard in shards if damaged or not shard.is_done()]:
                 jobs.append(Job(left, array=True))
             if not jobs or jobs[-1].array:
                 jobs.append(Job([], array=False))

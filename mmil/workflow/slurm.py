@@ -19,6 +19,7 @@ from mmil.errors import InputError, some
 from mmil.messages import count, log, to_standard_error
 from mmil.options import options_of
 from mmil.stores.outputs import claim
+from mmil.stores.reading import DamagedStoreError
 from mmil.workflow.plan import Plan
 from mmil.workflow.receipts import Job, Phase, Task, missing_jobs, phases_of, shard_count
 from mmil.workflow.results import ResultsFolder
@@ -139,7 +140,8 @@ class _Work:
             try:
                 result = self.results.perform(task.step)
             except Exception as error:
-                task.record(error=str(error) or type(error).__name__, bad_input=isinstance(error, InputError))
+                cause, damaged = str(error) or type(error).__name__, isinstance(error, DamagedStoreError)
+                task.record(error=cause, bad_input=isinstance(error, InputError), damaged=damaged)
                 raise
             task.record(result=result if isinstance(result, dict) else None)
 

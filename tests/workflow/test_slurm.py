@@ -7,8 +7,9 @@ import sys
 import time
 from pathlib import Path
 
+import h5py
 import pytest
-from helpers import assert_same_arrays, class_folders, cli, picture, stamp, write_vectors
+from helpers import arrays, assert_same_arrays, class_folders, cli, picture, stamp, write_vectors
 from web_mocks import KEY, coloured
 
 import mmil
@@ -122,8 +123,31 @@ def test_what_cannot_work_is_refused_and_a_failed_job_is_reported(tmp_path):
     with pytest.raises(mmil.InputError, match=r"Slurm refused the job: .*nowhere"):
         mmil.run(data, "out", features="lab", executor="slurm", gpus="1", gpu_partition="nowhere")
     assert not slurm("squeue", "--noheader")
-    with pytest.raises(mmil.InputError, match=r"^split: .*too few for --per-class 9"):
-        mmil.run(data, "out", features="lab", per_class=9, executor="slurm", shards=1, wait=True)
+    for path in data.glob("dots/*"):
+        path.write_bytes(path.read_bytes()[:60])
+    (data / "lines").rename(tmp_path / "lines")
+    with pytest.raises(mmil.InputError, match=r"^(split|codebook|model): .*class"):
+        mmil.run(data, "out", features="lab", executor="slurm", shards=1, wait=True)
+
+
+@needs_slurm
+def test_a_store_that_a_job_finds_damaged_is_remade_by_the_next_run(chain):
+    def run(**options):
+        options |= {"features": "lab", "classifier": "svm", "executor": "slurm", "shards": 1, "wait": True}
+        return mmil.run(chain / "data", "out", **options)
+
+    run()
+    whole, status = arrays(features := Path("out/features.h5")), features.stat()
+    with h5py.File(features) as file:
+        offset = file["instances/features"].id.get_chunk_info(0).byte_offset
+    content = bytearray(features.read_bytes())
+    content[offset + 9] ^= 1
+    features.write_bytes(content)
+    os.utime(features, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(mmil.InputError, match="damaged"):
+        run(cost=2)
+    run(cost=2)
+    assert (arrays(features)["instances/features"] == whole["instances/features"]).all()
 
 
 @needs_slurm
