@@ -187,9 +187,6 @@ def changed_options(options: Mapping[str, Any], stages: Iterable[Command], but: 
     return [name for name, default in own.items() if options.get(name, default) != default]
 
 
-given = changed_options
-
-
 def whole_numbers(name: str, text: str, least: int, most: int) -> list[int]:
     """The value of an option such as `--patch-sizes 48,72`."""
     parts = [part.strip() for part in str(text).split(",")]

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
+from mmil.codebooks.options import check_codebook_options
 from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate_again
 from mmil.features.settings import descriptor_names
 from mmil.keywords.vectors import vector_settings
 from mmil.messages import log
+from mmil.models.kinds import choose_kind
+from mmil.models.options import TrainsOn
 from mmil.models.tagger import nouns_learnt
 from mmil.options import changed_options, flag
 from mmil.sources.image_options import divided_options
@@ -96,6 +99,7 @@ class Plan:
         self._add("crawl_keywords", features, out=keywords, options=self.options)
         self._add("pair_regions", features, keywords, out=pairs, options=self.options | {"save_model": model})
         self.steps.append(Step(nouns_learnt, (model,), None, {}))
+        self._add_predictions()
         self._add_report([pairs])
 
     def _add_classifier(self) -> None:
@@ -105,12 +109,16 @@ class Plan:
                 f"{flag(unused[0])} is for images without labels; `train-classifier` takes keywords beside labels"
             )
         route = choose_route(self.route, self._paper_features, self.options)
+        tokens = not self._paper_features and not self.options.get("crop")
+        choose_kind(self.options, TrainsOn(encodings=route == "codebook", tokens=tokens))
+        if route == "codebook":
+            check_codebook_options(self.options)
         split = {"split": self._add_split()}
         self.steps += fitting_steps([self.results.store("features")], self.results.path, route, self.options | split)
         trained_on = self.steps[-1].inputs[0]
-        self._add(
-            "evaluate", trained_on, out=None, options=self.options | split | {"model": self.results.store("model")}
-        )
+        self._add_predictions()
+        predictions = [self.results.store("predictions")]
+        self._add("evaluate", predictions, out=None, options=self._only("columns", "jobs") | split)
         self._add_report(trained_on)
 
     def _add_split(self) -> Path | None:
@@ -134,6 +142,10 @@ class Plan:
     def _table(self, split: Path | None) -> SplitTable | None:
         return SplitTable(split, self.options.get("columns")) if split else None
 
+    def _add_predictions(self) -> None:
+        options = self._only("device", "precision", "jobs") | {"model": self.results.store("model"), "held_out": True}
+        self._add("predict", [self.results.store("features")], out=self.results.store("predictions"), options=options)
+
     def _add_report(self, others: list[Path]) -> None:
-        features, model = map(self.results.store, ("features", "model"))
-        self._add("report", [features, *others, model], out=self.results.report, options=self.options)
+        features, model, predictions = map(self.results.store, ("features", "model", "predictions"))
+        self._add("report", [features, *others, model, predictions], out=self.results.report, options=self.options)

@@ -13,13 +13,13 @@ from mmil.compute.digests import digest_of
 from mmil.compute.notes import read_note, write_note
 from mmil.errors import InputError, some
 from mmil.messages import log
+from mmil.reports import REPORT_START
 from mmil.stores.freshness import stamp
 from mmil.stores.kinds import KINDS
 from mmil.stores.outputs import refuse_overwriting
 from mmil.workflow.steps import Step
 
 RUN_RECORD = ".mmil-run.json"
-REPORT_START = "<!doctype html><!-- mmil report "
 
 
 @dataclass(frozen=True)

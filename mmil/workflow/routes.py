@@ -47,6 +47,3 @@ def fitting_steps(stores: list[Path], folder: Path, route: str, options: Mapping
         steps.append(Step.of(command, source, out=folder / f"{writes}.h5", options={**options, **made}))
         made[writes] = steps[-1].out
     return steps
-
-
-chain_calls = fitting_steps
