@@ -24,9 +24,10 @@ from mmil.options import (
     stage,
 )
 from mmil.regions.settings import MAX_SIDE, bing_settings, grid_settings
+from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, with_decoding
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
-from mmil.sources.image_options import Channels, ValueRange, check_extraction_options, decoding_after, with_decoding
+from mmil.sources.image_options import check_extraction_options
 
 CROPS = 100  # BING's best, where --crop is given no regions
 _FEATURES = f"paper; some of {','.join(DESCRIPTORS)}; or a backbone: {', '.join(SHORT_NAMES)}, a hub id or a folder."

@@ -24,16 +24,9 @@ from mmil.options import (
     whole_numbers,
 )
 from mmil.regions.settings import MAX_SIDE, STRIDE, bing_settings, grid_settings, segment_settings
+from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, with_decoding
 from mmil.sources.files import Files, open_data
-from mmil.sources.image_options import (
-    PATCH_SIZE_LIST,
-    Channels,
-    ValueRange,
-    check_proposal_options,
-    decoding_after,
-    table_boxes,
-    with_decoding,
-)
+from mmil.sources.image_options import PATCH_SIZE_LIST, check_proposal_options, table_boxes
 from mmil.sources.regions import proposed
 
 Data = Annotated[Path, Help("Class folders, a flat folder, a VOC folder or a table of paths.", metavar="DATA")]
