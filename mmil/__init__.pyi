@@ -273,7 +273,6 @@ def cross_validate(
     clusters: int | None = None,
     condition: bool = True,
     memory: float = 2.0,
-    columns: str | None = None,
     jobs: int | None = None,
     iterations: int | None = None,
     lambda_: float | None = None,

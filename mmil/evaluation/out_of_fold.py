@@ -7,7 +7,7 @@ import numpy as np
 
 from mmil.data.catalog import Bag, Catalog
 from mmil.evaluation.outcome import Outcome
-from mmil.evaluation.scoring import choose_test_bags, outcome_of, read_bags
+from mmil.evaluation.scoring import outcome_of, read_test_bags
 from mmil.stores.contents import Arrays, Header, Item, Recipe, Source
 from mmil.stores.outputs import Output
 from mmil.stores.predictions import model_classes
@@ -29,7 +29,7 @@ class OutOfFold:
 
     def add(self, fold: Source, jobs: int | None) -> None:
         """Take in the test bags of one fit's predictions for the same bags."""
-        items, _ = read_bags(fold, choose_test_bags(fold, None, include_seen=False)[0], jobs)
+        items, _ = read_test_bags(fold, None, False, jobs)
         columns = np.array([self.catalog.classes.index(name) for name in model_classes(fold)])
         items = {index: item._replace(rows=self._widened(item.rows, columns)) for index, item in items.items()}
         self._items |= items

@@ -1,6 +1,7 @@
 """Gather predictions, from a store or straight from a model, and set them beside the truth."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,36 +11,47 @@ from mmil.engine.per_bag import each_bag, require_some
 from mmil.errors import InputError, some
 from mmil.evaluation.outcome import Outcome
 from mmil.messages import log
-from mmil.sources.selection import SplitTable, bags_to_score
+from mmil.sources.selection import SplitTable, bags_to_score, without_seen
 from mmil.stores.contents import Item, Source, stacked
 from mmil.stores.predictions import model_classes
 
 _COLUMNS = {"scores": "bags/scores", "decided": "bags/predicted", "boxes": "bags/boxes", "image": "bags/image"}
 
 
-def has_true_boxes(catalog: Catalog) -> bool:
-    """Whether boxes could be scored, which is when it pays to find them."""
-    return any(image.objects for bag in catalog.bags for image in bag.images)
+def has_true_objects(catalog: Catalog) -> bool:
+    """Whether boxes or masks could be scored, which is when it pays to find them."""
+    return any(image.objects or image.masks for bag in catalog.bags for image in bag.images)
 
 
-def choose_test_bags(
-    predictions: Source, split: SplitTable | None, include_seen: bool
-) -> tuple[list[int], dict[str, Any]]:
-    """The labelled test bags that the model may be scored on, and the counts that go with every result."""
-    catalog, classes = predictions.catalog, model_classes(predictions)
-    if catalog.labelled.any() and not catalog.labels[:, : len(classes)].any():
-        theirs = some(catalog.classes[len(classes) :])
-        raise InputError(f"{predictions.path}: has the classes {theirs}, but the model {some(classes)}")
-    return bags_to_score(predictions, catalog.labelled, predictions.header.history, split, include_seen)
+def read_test_bags(
+    predictions: Source, split: SplitTable | None, include_seen: bool, jobs: int | None, most: int | None = None
+) -> tuple[dict[int, Item], dict[str, Any]]:
+    """The labelled test bags that the model may be scored on, by index, and the counts that go with every result.
 
-
-def read_bags(predictions: Source, indices: list[int], jobs: int | None) -> tuple[dict[int, Item], dict[str, int]]:
-    """Those that could be read, by index, with the numbers of bags and of skipped files."""
+    If there are more than `most`, a seeded sample is read, and "sampled_from" says of how many.
+    """
+    catalog, history = predictions.catalog, predictions.header.history
+    indices, counts = bags_to_score(predictions, catalog.labelled, history, split, include_seen)
+    _require_shared_label(predictions, catalog.labels[indices])
+    if most and len(indices) > most:
+        counts["sampled_from"] = len(indices)
+        indices = sorted(np.random.default_rng(0).permutation(indices)[:most].tolist())
     items = dict(each_bag(predictions, indices, jobs, "scoring"))
-    skipped = [*predictions.catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
-    items = {index: item for index, item in items.items() if item.rows}
-    require_some(predictions.path, replace(predictions.catalog.take(list(items)), skipped=skipped))
-    return items, {"bags": len(items), "skipped": len(skipped)}
+    skipped = [*catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
+    read = {index: item.bag for index, item in items.items() if item.rows}
+    require_some(predictions.path, replace(catalog.take(list(read)), skipped=skipped))
+    indices, counts = without_seen(predictions, read, history, counts)
+    return {index: items[index] for index in indices}, counts | {"skipped": len(skipped)}
+
+
+def _require_shared_label(predictions: Source, labels: np.ndarray) -> None:
+    classes = model_classes(predictions)
+    ours, theirs = np.split(labels, [len(classes)], axis=1)
+    if not ours.any() or ((theirs > 0).any(axis=1) & ~(ours > 0).any(axis=1)).all():
+        found = list(compress(predictions.catalog.classes[len(classes) :], theirs.max(axis=0) > 0))
+        raise InputError(
+            f"{predictions.path}: its test bags have the classes {some(found)}, but the model {some(classes)}"
+        )
 
 
 def outcome_of(predictions: Source, items: dict[int, Item]) -> Outcome:

@@ -188,10 +188,14 @@ class Model(ABC):
         return digest_of_arrays(self.header.learnt | {"classes": np.array(self.classes, object)})
 
     @cached_property
-    def held_out(self) -> dict[str, np.ndarray]:
-        """By a training bag's digest, its scores (1, C) from a fit that left it out."""
-        kept = from_optional_group(HeldOut, self.header.learnt, "held_out")
-        return dict(zip(kept.digest, kept.scores[:, None], strict=True)) if kept else {}
+    def held_out_scores(self) -> HeldOut:
+        """Large fits leave only some of their training bags out, and models of the first release keep none."""
+        none = HeldOut(np.zeros(0, object), np.zeros((0, len(self.classes))))
+        return from_optional_group(HeldOut, self.header.learnt, "held_out") or none
+
+    @cached_property
+    def _held_out(self) -> dict[str, np.ndarray]:
+        return dict(zip(self.held_out_scores.digest, self.held_out_scores.scores[:, None], strict=True))
 
     def prediction_rows(
         self, item: Item, locate: bool, labels: np.ndarray | None = None, held_out: bool = False
@@ -202,7 +206,7 @@ class Model(ABC):
         bag gets the scores of the fit that left it out.
         """
         scores, evidence = self.score(item, locate)
-        unseen = self.held_out.get(item.bag.digest) if held_out else None
+        unseen = self._held_out.get(item.bag.digest) if held_out else None
         scores = scores if unseen is None else unseen.astype(scores.dtype)
         predicted = self.decision(scores)
         rows = {name: values for name, values in item.rows.items() if name.startswith("keywords/")}

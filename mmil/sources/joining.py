@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mmil.data.catalog import Bag
+from mmil.data.shards import require_whole
 from mmil.errors import InputError, some
 from mmil.messages import count, log
 from mmil.stores.contents import Item, Source, digest_of_arrays
@@ -20,7 +21,7 @@ class WithKeywords:
     def __init__(self, base: Source, keywords: Store) -> None:
         self.path, self.catalog, self.keywords, self._base = base.path, base.catalog, keywords, base
         if not (base.catalog.shard and base.catalog.shard[:2] == (keywords.catalog.shard or ())[:2]):
-            keywords.catalog.require_whole(keywords.path)
+            require_whole(keywords.path, keywords.catalog.shard)
         self.waiting, learnt = base.waiting, base.header.learnt | keywords.header.learnt
         crawl = keywords.recipe["crawl-keywords"] | {"found": _digest_of_keywords(keywords)}
         self.header = replace(base.header, recipe=base.header.recipe | {"crawl-keywords": crawl}, learnt=learnt)
@@ -85,7 +86,7 @@ def open_stores(paths: list[Path], negative_label: str | None) -> Iterator[Store
     """What a model is trained from: encodings, features, keywords, or features and keywords."""
     with ExitStack() as stack:
         other, keywords = by_role(
-            [stack.enter_context(Store(path, "features", "encodings", "keywords")) for path in paths]
+            [stack.enter_context(Store(path, "features", "encodings", "keywords", shard_ok=False)) for path in paths]
         )
         base = other or keywords
         assert isinstance(base, Store)

@@ -17,7 +17,7 @@ from mmil.errors import InputError
 from mmil.evaluation.names import FIGURES
 from mmil.evaluation.out_of_fold import OutOfFold
 from mmil.evaluation.outcome import Outcome
-from mmil.evaluation.scoring import has_true_boxes
+from mmil.evaluation.scoring import has_true_objects
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
 from mmil.models.kinds import choose_kind, load
@@ -35,7 +35,7 @@ FOLDS = 5
 
 
 @stage
-@passes_options_to(*FITTED, without=["codebook", "split", "shard"])
+@passes_options_to(*FITTED, without=["codebook", "split", "shard", "columns"])
 def cross_validate(
     stores: Annotated[list[Path], Help("Features, keywords, or both.", metavar="STORE...")],
     *,
@@ -65,7 +65,6 @@ def cross_validate(
     sizes = whole_numbers("words", words, 2, 8192) if words else [None]
     with open_stores(stores, options.get("negative_label")) as source:
         header, catalog = source.header, source.catalog
-    catalog.require_whole(source.path)
     if header.kind == "encodings":
         raise InputError(f"{stores[0]}: its codebook has seen some of these bags; give the features instead")
     paper = "descriptors" in header.recipe.get("extract", {}) and len(stores) == 1
@@ -146,12 +145,14 @@ def _cross_validate(
             )
             model = load([step() for step in steps][-1], **hardware)
             with model.inputs.opened(stores if objects else steps[-1].inputs[0], {}, jobs) as bags:
-                locate = (objects or has_true_boxes(catalog)) and model.can_locate(bags.header.kind)
+                locate = (objects or has_true_objects(catalog)) and model.can_locate(bags.header.kind)
                 out_of_fold[repeat].add(Predicted(model, bags, locate), jobs)
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat.outcomes).figures() for repeat in out_of_fold]
-    spread = runs if len(runs) > 1 else [outcome.figures() for outcome in out_of_fold[0].outcomes]
-    result = _mean([{name: run[name] for name in (*FIGURES, "intervals", "classes") if name in run} for run in runs])
+    spread = runs if len(runs) > 1 else [outcome.figures(intervals=False) for outcome in out_of_fold[0].outcomes]
+    result = _mean(
+        [{name: run[name] for name in (*FIGURES, "intervals", "chance", "classes") if name in run} for run in runs]
+    )
     values = {name: [each[name] for each in spread if name in each] for name in FIGURES if name in result}
     codes = model.recipe.get("learn-codebook")
     return {

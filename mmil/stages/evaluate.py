@@ -7,10 +7,9 @@ import numpy as np
 
 from mmil.data.tags import Truth, read_truth
 from mmil.errors import InputError, some
-from mmil.evaluation.classification import interval
-from mmil.evaluation.localisation import first_matches, recall_figures
-from mmil.evaluation.outcome import merged
-from mmil.evaluation.scoring import choose_test_bags, has_true_boxes, outcome_of, read_bags
+from mmil.evaluation.localisation import first_matches, proposal_figures
+from mmil.evaluation.scoring import has_true_objects, outcome_of, read_test_bags
+from mmil.evaluation.summary import merged
 from mmil.evaluation.words import Pair, word_figures
 from mmil.messages import log
 from mmil.models.kinds import load
@@ -19,7 +18,8 @@ from mmil.models.predictions import Predicted
 from mmil.options import Device, Help, Jobs, Precision, Split, changed_options, stage
 from mmil.sources.keyword_options import KeywordOptions
 from mmil.sources.selection import SplitTable, bags_to_score
-from mmil.stores.contents import History, Source
+from mmil.stores.contents import Source
+from mmil.stores.history import History
 from mmil.stores.reading import Store
 
 _OVERLAPS = (0.5, 0.7)
@@ -58,23 +58,23 @@ def evaluate(
         settings = predictions.header.recipe["predict"]
         if "keywords" not in settings:
             refuse_options(of_words, "scores words, and this model ranks none")
-        indices, counts = choose_test_bags(predictions, chosen, include_seen)
-        items, read = read_bags(predictions, indices, jobs)
-        figures = counts | read | outcome_of(predictions, items).figures()
+        items, counts = read_test_bags(predictions, chosen, include_seen, jobs)
+        figures = counts | outcome_of(predictions, items).figures()
         if settings["use_labels"]:
             log.warning(f"{predictions.path}: was made with --use-labels, so its boxes had the true labels' help")
             figures["use_labels"] = True
         if synonyms or tags:
             tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
-            figures = merged(figures, word_figures(read_truth(predictions.catalog, tags, synonyms, columns), tops))
+            truth = read_truth(predictions.catalog, tags, synonyms, columns)
+            figures = merged(figures, word_figures(truth, tops, predictions.catalog.bags))
         return figures
 
     if model:
         loaded = load(model, device=device, precision=precision, backbone=backbone)
         with loaded.inputs.opened(stores, options, jobs) as bags:
-            locate = has_true_boxes(bags.catalog) and loaded.can_locate(bags.header.kind)
+            locate = has_true_objects(bags.catalog) and loaded.can_locate(bags.header.kind)
             return scored(Predicted(loaded, bags, locate))
-    with Store(stores[0]) as store:
+    with Store(stores[0], shard_ok=False) as store:
         if store.kind not in ("predictions", "regions", "keywords", "pairs") or len(stores) > 1:
             raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
         changed = changed_options(
@@ -100,12 +100,7 @@ def _recall(store: Store, split: SplitTable | None) -> dict[str, Any]:
     for bag, rows, _ in map(store.read, indices):
         ranks.append(np.array(first_matches(bag, rows["instances/boxes"], rows["instances/image"], _OVERLAPS)))
         most = max(most, int(np.bincount(rows["instances/image"]).max()))
-    intervals = {}
-    for i, overlap in enumerate(_OVERLAPS):  # of the recall of all boxes
-        found = np.array([(np.isfinite(each[:, i]).sum(), len(each)) for each in ranks])
-        intervals[str(overlap)] = interval(lambda rows: rows[:, 0].sum() / rows[:, 1].sum(), found)
-    recall = recall_figures(np.concatenate(ranks), _OVERLAPS, most)
-    return counts | {"objects": sum(map(len, ranks)), "recall_by_boxes": recall, "intervals": intervals}
+    return counts | proposal_figures([store.catalog.bags[index] for index in indices], ranks, _OVERLAPS, most)
 
 
 def _words(store: Store, truth: Truth, split: SplitTable | None, include_seen: bool) -> dict[str, Any]:
@@ -114,6 +109,5 @@ def _words(store: Store, truth: Truth, split: SplitTable | None, include_seen: b
     )
     columns = ("word", "boxes", "image") if store.kind == "pairs" else ("word",)
     firsts = {i: [store.column(f"instances/{name}", i)[:1].tolist() for name in columns] for i in indices}
-    return counts | word_figures(
-        truth, {i: [Pair(*row) for row in zip(*first, strict=True)] for i, first in firsts.items()}
-    )
+    tops = {i: [Pair(*row) for row in zip(*first, strict=True)] for i, first in firsts.items()}
+    return counts | word_figures(truth, tops, store.catalog.bags)

@@ -73,8 +73,8 @@ def predict(
         raise InputError(
             "--use-labels chooses objects, which this table has none of; add --boxes, or write a .h5 store"
         )
-    if held_out and not loaded.held_out:
-        raise InputError(f"{model}: keeps no held-out scores; train it again, on more bags if it had very few")
+    if held_out and (lacking := loaded.settings["bags"] - len(loaded.held_out_scores.digest)):
+        log.warning(f"{model}: has no held-out score for {count(lacking, 'training bag')}, which it scores itself")
     with loaded.inputs.opened(inputs, options, jobs, shard) as bags:
         can_locate, named = loaded.can_locate(bags.header.kind), loaded.inputs.takes_keywords
         if (boxes or instances or use_labels) and not can_locate:

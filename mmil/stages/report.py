@@ -12,6 +12,7 @@ from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log, size
 from mmil.models.kinds import model_in
+from mmil.models.options import refuse_options
 from mmil.options import Device, Help, Jobs, Out, Precision, stage
 from mmil.reports import REPORT_START
 from mmil.stores.compatibility import made_alike
@@ -50,9 +51,9 @@ def report(
         raise InputError("--figure-format is for the plots that --figures saves; add --figures DIR")
     figure_format = figure_format or "png"
     with ExitStack() as stack:
-        opened = [stack.enter_context(Store(path)) for path in dict.fromkeys(stores)]
-        for store in opened:
-            store.catalog.require_whole(store.path)
+        opened = [stack.enter_context(Store(path, shard_ok=False)) for path in dict.fromkeys(stores)]
+        if not any(store.kind == "model" for store in opened):
+            refuse_options({"device": device != "auto", "precision": precision != "auto"}, "is for running a model")
         output = stack.enter_context(claim(out, REPORT_START.encode(), stores))
         for store in opened if images else ():
             store.catalog.root = str(images)

@@ -1,12 +1,12 @@
 """The data: counts by class, skipped files, and a sample of regions."""
 
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from mmil.reports import drawing
 from mmil.reports.sections.materials import Materials
+from mmil.stores.predictions import label_names
 from mmil.stores.reading import Store
 
 _PHOTOS, _REGIONS = 10, 8
@@ -24,7 +24,7 @@ def data_section(store: Store, materials: Materials) -> dict[str, Any]:
         bag = catalog.bags[index]
         if picture := materials.picture(store, bag.images[0]):
             boxes = store.column(f"{table}/boxes", index)[store.column(f"{table}/image", index) == 0]
-            labels = list(compress(catalog.classes, catalog.labels[index] > 0))
+            labels = label_names(catalog.labels[index] > 0, catalog) if catalog.labels[index].any() else []
             photo = drawing.photo(picture, 320, (boxes if ranked else rng.permutation(boxes))[:_REGIONS])
             photos.append(photo._replace(title=", ".join(labels), note=bag.name, tags=labels))
     return {

@@ -10,7 +10,7 @@ from mmil.compute.threads import in_order
 from mmil.engine.per_bag import each_bag
 from mmil.errors import InputError
 from mmil.evaluation.outcome import Outcome
-from mmil.evaluation.scoring import choose_test_bags, has_true_boxes, outcome_of, read_bags
+from mmil.evaluation.scoring import has_true_objects, outcome_of, read_test_bags
 from mmil.geometry.masks import Objects
 from mmil.messages import progress
 from mmil.models.model import Model
@@ -41,7 +41,7 @@ def model_sections(models: list[Model], stores: list[Store], photos: int, materi
         if any(model.digest == store.recipe["predict"].get("model") for store in predictions):
             continue
         if bags := _input(model, stores, "encodings") or _input(model, stores, "features"):
-            locate = has_true_boxes(bags.catalog) and model.can_locate(bags.header.kind)
+            locate = has_true_objects(bags.catalog) and model.can_locate(bags.header.kind)
             shown.append((model.path, Predicted(model, bags, locate), _with_evidence(model, stores, bags)))
         else:
             materials.notices.append(f"{model.path} is not scored: none of these stores was made as its own were.")
@@ -61,18 +61,16 @@ def _section(
         return _photos(located, evidence, cases, materials)
 
     try:
-        indices, counts = choose_test_bags(predictions, None, include_seen=False)
-        if len(indices) > _MOST_BAGS and not stored:
-            materials.notices.append(f"{path} is scored here on {_MOST_BAGS:,} of {len(indices):,} test bags.")
-            indices = sorted(np.random.default_rng(0).permutation(indices)[:_MOST_BAGS].tolist())
-        items, read = read_bags(predictions, indices, materials.jobs)
+        items, counts = read_test_bags(predictions, None, False, materials.jobs, None if stored else _MOST_BAGS)
     except InputError as error:
         materials.notices.append(f"{path} is not scored: {error}.")
         return section | {"evidence": drawn(_likeliest(predictions, photos, materials)) if located else []}
+    if "sampled_from" in counts:
+        materials.notices.append(f"{path} is scored here on {_MOST_BAGS:,} of {counts['sampled_from']:,} test bags.")
     if predictions.header.recipe["predict"]["use_labels"]:
         materials.notices.append(f"{path} was made with --use-labels, so its boxes had the true labels' help.")
     outcome, stem = outcome_of(predictions, items), "-".join(path.with_suffix("").parts[-2:])
-    figures: dict[str, Any] = counts | read | outcome.figures()
+    figures: dict[str, Any] = counts | outcome.figures()
     scores, labels = outcome.columns["scores"], outcome.columns["labels"]
     made = {"Confusion": plots.confusion(**figures["confusion"])} if "confusion" in figures else {}
     made["Precision and recall"] = plots.precision_recall_curves(outcome.classes, scores, labels)
