@@ -28,11 +28,17 @@ def run(
     size: int | None = None,
     tiles: int = 1,
     crop: bool = False,
+    value_range: str | None = None,
+    channels: str | None = None,
     negative_label: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     jobs: int | None = None,
     columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
     per_class: int | None = None,
     test_per_class: int | None = None,
     test_fraction: float | None = None,
@@ -105,12 +111,18 @@ def propose(
     features: _Path = "dinov2-small",
     size: int | None = None,
     tiles: int = 1,
+    value_range: str | None = None,
+    channels: str | None = None,
     negative_label: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     shard: str | None = None,
     jobs: int | None = None,
     columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
 ) -> Path:
     """Choose the regions of each image that become its instances."""
 
@@ -123,12 +135,18 @@ def extract(
     size: int | None = None,
     tiles: int = 1,
     crop: bool = False,
+    value_range: str | None = None,
+    channels: str | None = None,
     negative_label: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     shard: str | None = None,
     jobs: int | None = None,
     columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
 ) -> Path:
     """Describe each region of each image by a vector."""
 
@@ -138,7 +156,11 @@ def import_(
     *,
     labels: _Path | None = None,
     slides: _Path | None = None,
+    by_patient: bool = False,
     columns: str | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
     negative_label: str | None = None,
     jobs: int | None = None,
 ) -> Path:
@@ -204,6 +226,10 @@ def crawl_keywords(
     shard: str | None = None,
     jobs: int | None = None,
     columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
     source: _Path | None = None,
     index: _Path | None = None,
     cache: _Path | None = None,
@@ -249,6 +275,10 @@ def evaluate(
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     jobs: int | None = None,
     columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
     source: _Path | None = None,
     index: _Path | None = None,
     cache: _Path | None = None,
@@ -312,6 +342,10 @@ def predict(
     shard: str | None = None,
     jobs: int | None = None,
     columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
     source: _Path | None = None,
     index: _Path | None = None,
     cache: _Path | None = None,
@@ -352,8 +386,17 @@ def report(
 ) -> Path:
     """Write one page that shows the data, the scores and what was learnt. It opens offline."""
 
-def info(store: _Path) -> dict[str, Any]:
-    """Say what a store holds and how it was made."""
+def info(
+    store: _Path,
+    *,
+    negative_label: str | None = None,
+    columns: str | None = None,
+    images_: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
+) -> dict[str, Any]:
+    """Say what a store holds and how it was made, or what DATA is taken to be."""
 
 def dump(
     store: _Path,

@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from mmil.cli.columns import aligned
+from mmil.data.summary import summary_lines
 
 
 def info_text(result: dict[str, Any]) -> Iterator[str]:
+    if result["kind"] == "data":
+        yield from summary_lines(result)
+        return
     facts = [
         (name.replace("_", " "), f"{value:,}" if isinstance(value, int) else value)
         for name, value in result.items()

@@ -6,16 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from mmil.data.catalog import Catalog
-from mmil.data.path_tables import PATH
+from mmil.data.headers import CORNERS, PATH
 from mmil.data.tables import Row, number, plain_name, read_table
 from mmil.errors import InputError, some
 from mmil.messages import count, log
-
-CORNERS = {
-    f"{axis}{i}": (f"{axis}{i}", f"{axis}{end}", f"{axis}_{end}")
-    for i, end in enumerate(("min", "max"))
-    for axis in "xy"
-}
 
 
 def box_of(row: Row) -> list[float]:
@@ -27,7 +21,7 @@ def box_of(row: Row) -> list[float]:
 
 def rows_by_image(table: Path, rows: list[Row], catalog: Catalog) -> dict[str, list[Row]]:
     """Rows name an image by its path or, where that is unique, by its file name with or without the suffix."""
-    paths = [image.path for bag in catalog.bags for image in bag.images]
+    paths = catalog.paths
     short = defaultdict(set)
     for path in paths:
         for alias in (Path(path).name, Path(path).stem, f"{catalog.root}/{path}"):

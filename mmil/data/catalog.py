@@ -1,8 +1,8 @@
 """What a data set holds: its classes, its bags with their labels, and each bag's images."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,9 +18,12 @@ class TrueBox(NamedTuple):
     box: tuple[int, int, int, int]
     difficult: bool
     polygons: tuple[tuple[float, ...], ...] = ()  # its outline, if known: each is x, y, x, y, ... in pixels
+    runs: tuple[int, ...] = ()  # or its mask: height, width, then lengths of runs down the columns, background first
 
 
 class Image(NamedTuple):
+    """An image file, with what the data set says about it."""
+
     path: str  # below the catalog's root
     captions: tuple[str, ...] = ()
     objects: tuple[TrueBox, ...] = ()
@@ -28,9 +31,12 @@ class Image(NamedTuple):
     size: tuple[int, int] = (0, 0)
     masks: tuple[str, ...] = ()  # files below the root whose marked pixels are its objects; only used for scoring
     appearance: bytes = b""  # a summary of its pixels, by which near-copies are found; empty in older stores
+    coco_id: int | str | None = None  # in the user's own COCO file
 
 
 class Bag(NamedTuple):
+    """What carries a label: one image, several, or imported vectors. No split parts the bags of a group."""
+
     name: str
     images: tuple[Image, ...]
     group: str = ""
@@ -44,6 +50,8 @@ class Bag(NamedTuple):
 
 
 class Skipped(NamedTuple):
+    """A file that should have been part of `bag`, and why it is not."""
+
     name: str
     cause: str
     bag: str
@@ -63,7 +71,22 @@ class Shard(NamedTuple):
 
 
 @dataclass
+class Account:
+    """How DATA was read. It is shown to the user and never stored, so that clutter makes no store stale."""
+
+    layout: str = ""
+    columns: dict[str, str] = field(default_factory=dict)  # the header that was used for each role
+    ignored_columns: list[str] = field(default_factory=list)
+    passed_over: dict[str, list[str]] = field(default_factory=dict)  # files that are no data, by cause
+
+    def pass_over(self, name: str, cause: str) -> None:
+        self.passed_over.setdefault(cause, []).append(name)
+
+
+@dataclass
 class Catalog:
+    """A data set's classes, bags and labels, without any pixels or features."""
+
     root: str
     classes: list[str]
     bags: list[Bag]
@@ -71,6 +94,8 @@ class Catalog:
     negative_label: str = ""
     skipped: list[Skipped] = field(default_factory=list)
     shard: Shard | None = None
+    category_ids: dict[str, int | str] = field(default_factory=dict)  # by class, in the user's own COCO file
+    account: Account = field(default_factory=Account, compare=False)
 
     @property
     def names(self) -> list[str]:
@@ -82,6 +107,15 @@ class Catalog:
 
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
         return replace(self, bags=[self.bags[i] for i in indices], labels=self.labels[np.asarray(indices, int)])
+
+    def with_images(self, change: Callable[[Image], Image | None]) -> Self:
+        """Change every image. One that becomes None is dropped, and so is a bag that loses all its images."""
+        bags = [bag._replace(images=tuple(filter(None, map(change, bag.images)))) for bag in self.bags]
+        return replace(self, bags=bags).take([i for i, bag in enumerate(bags) if bag.images or not self.bags[i].images])
+
+    @property
+    def paths(self) -> list[str]:
+        return [image.path for bag in self.bags for image in bag.images]
 
     def with_negative_label(self, name: str | None, source: object) -> Self:
         """Turn the class `name` into the mark of bags that hold no class."""
@@ -97,7 +131,9 @@ class Catalog:
 
     def require_labels(self, source: object) -> None:
         if not self.labelled.any():
-            advice = "put the images in class folders, or name a table's label column with --columns"
+            advice = (
+                "put the images in class folders, or give a table of paths and name its column: --columns label=..."
+            )
             raise InputError(f"{source}: no bag has a label; {advice}")
 
     def require_whole(self, source: object) -> None:
@@ -105,10 +141,8 @@ class Catalog:
             raise InputError(f"{source}: is only shard {self.shard}; run `mmil merge` first")
 
     def same_as(self, other: Self) -> bool:
-        return all(
-            np.array_equal(self.labels, value) if name == "labels" else getattr(self, name) == value
-            for name, value in vars(other).items()
-        )
+        names = [each.name for each in fields(self) if each.compare and each.name != "labels"]
+        return np.array_equal(self.labels, other.labels) and all(getattr(self, n) == getattr(other, n) for n in names)
 
     def fingerprint(self) -> str:
         """Changes with anything that a fit could learn from, and not with where the files lie."""
@@ -147,9 +181,9 @@ def labels_of_objects(
 
 
 SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("train", "training", "trainval", "trn"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval", "evaluation"), "val"),
+    **dict.fromkeys(("test", "testing", "tst", "holdout"), "test"),
 }
 
 

@@ -2,21 +2,27 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmil.data.catalog import Account
+from mmil.data.headers import GROUP, LABEL, SPLIT
+from mmil.data.labels import is_fraction
 from mmil.data.tables import Row, numbers, read_table, read_text
-from mmil.errors import InputError
+from mmil.data.vector_bags import column_order
+from mmil.errors import InputError, some
 
 _BAG = ("bag", "bag_id", "bag_name", "molecule_name", "molecule", "id", "name")
-_OTHERS = {"label": ("label", "class", "y"), "group": ("group",), "split": ("split",)}
+_OTHERS = {"label": (*LABEL, "y"), "split": SPLIT, "group": GROUP}
 
 
 class ListedBag(NamedTuple):
+    """A bag whose instances were rows of one file."""
+
     rows: list[Row]  # its label, and perhaps its group and split
     features: np.ndarray
 
@@ -24,11 +30,15 @@ class ListedBag(NamedTuple):
 Instance = tuple[str, Row, Iterable[float]]
 
 
-def read_classic(path: Path, columns: str | None) -> dict[str, ListedBag]:
+def read_classic(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> dict[str, ListedBag]:
+    """The bags by name. `account` is told the columns. The roles `shared` may be those of another table."""
     readers: dict[str, Callable[[Path], Iterable[Instance]]] = {".arff": _arff, ".data": _c45, ".mat": _matlab}
+    if path.suffix.lower() in readers and not shared and columns:
+        raise InputError(f"{path}: has no headers for --columns to name; leave it out")
+    table = partial(_table, columns=columns, account=account, shared=shared)
     rows, features = defaultdict(list), defaultdict(list)
     try:
-        for bag, row, values in readers.get(path.suffix.lower(), partial(_table, columns=columns))(path):
+        for bag, row, values in readers.get(path.suffix.lower(), table)(path):
             if not bag:
                 raise InputError(f"{row.where}: the bag's id is blank")
             if bag.lower() in ("total", "sum"):
@@ -42,10 +52,19 @@ def read_classic(path: Path, columns: str | None) -> dict[str, ListedBag]:
         ) from error
 
 
-def _table(path: Path, columns: str | None) -> Iterable[Instance]:
+def _table(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> Iterable[Instance]:
     """With a header, the columns bag and label and any number of features; without, label, bag, features."""
-    for row in read_table(path, columns, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True):
-        yield row.cells["bag"], row, numbers(row)
+    table = read_table(path, columns, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True, shared=shared)
+    labels, bags = ({row.cells.get(role, "") for row in table} for role in ("label", "bag"))
+    if any(map(is_fraction, labels)) or (len(bags) == len(table) > 9 and 2 * len(labels) > len(bags)):
+        raise InputError(
+            f"{path}: its labels would be {some(sorted(labels))}, so it looks like one bag's features; "
+            "give the folder of such files, or add the headers bag and label"
+        )
+    order, names = column_order(table.others)
+    account.columns = table.used | ({"features": names} if names else {})
+    for row in table:
+        yield row.cells["bag"], row, map(numbers(row).__getitem__, order)
 
 
 def _c45(path: Path) -> Iterable[Instance]:

@@ -2,24 +2,28 @@
 
 import csv
 import io
+import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from mmil.data.folders import IMAGE_SUFFIXES
+from mmil.data.headers import NONE, named_headers, squashed
 from mmil.errors import InputError, some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-ROLES = ("path", "label", "caption", "split", "group", "bag", "name", "image", "x0", "y0", "x1", "y1", "score", "tag")
+INDEX = "0index"  # as a header: the first column, if it has none
 _TITLE_ROWS = 20
 _JOIN = "\0"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_LISTED = re.compile(rf"(.+\.(?:{'|'.join(suffix[1:] for suffix in IMAGE_SUFFIXES)}))(?:\s+(\S+))?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 Headers = Mapping[str, Sequence[str]]  # each column's role, and the headers that it may have, best first
@@ -27,19 +31,24 @@ Lines = Iterator[tuple[int, list[str]]]
 
 
 class Row(NamedTuple):
+    """One row of a table."""
+
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by role; a column that the table lacks is missing
     decimal_commas: bool = False  # whether some number in the table can only be read so
-    rest: str = ""  # the other cells, if they were asked for, joined by _JOIN: a string for each would fill the memory
+    rest: str = ""  # the other cells, joined by _JOIN: a string for each would fill the memory
     rest_places: Sequence[int] = ()
 
 
-def _named_headers(option: str | None) -> dict[str, str]:
-    """The header that `--columns role=header,...` gives each role."""
-    pairs = [[side.strip() for side in part.partition("=")[::2]] for part in option.split(",")] if option else []
-    if not all(role in ROLES and header for role, header in pairs):
-        raise InputError(f"--columns {option} is not like label=Species,path=Photo; the roles are {', '.join(ROLES)}")
-    return dict(pairs)
+class Table(list[Row]):
+    """A table's rows, with the header that was `used` for each role and the `others`, whose cells are in `rest`."""
+
+    def __init__(self, path: Path, rows: Iterable[Row], used: dict[str, str], others: list[str]) -> None:
+        super().__init__(rows)
+        self.path, self.used, self.others = path, used, others
+
+    def other_cells(self, row: Row) -> dict[str, str]:
+        return dict(zip(self.others, row.rest.split(_JOIN), strict=False))
 
 
 def read_text(path: Path) -> str:
@@ -61,25 +70,50 @@ def read_table(
     optional: Headers | None = None,
     headless: Sequence[str] = (),
     rest: bool = False,
-) -> list[Row]:
+    shared: Collection[str] = (),
+) -> Table:
     """The rows below the first line that names every required column.
 
-    `option` is the value of --columns. Other columns are passed over or, with `rest`, kept for `numbers`.
+    `option` is the value of --columns. A header that it names must be there, unless its role is `shared` with another
+    table of the command. With `rest`, the other columns are data too, for `numbers`.
     `headless` gives the roles of the first columns in a table that may have no header.
     """
-    named = _named_headers(option)
-    named = {role: named.get(role) or named.get("path", "") * (role in ("name", "image")) for role in ROLES}
-    columns = {role: [named.get(role, ""), *headers] for role, headers in {**required, **(optional or {})}.items()}
-    header, lines = _find_header(path, required, columns, headless)
+    return _table(path, _readings(path), option, required, optional or {}, headless, rest, shared)
+
+
+def table_of(path: Path, records: Sequence[Mapping[str, Any]], option: str | None, optional: Headers) -> Table:
+    """The same for records that were read from JSON. Each has a `path`."""
+    return _table(path, [partial(_records, records)], option, {"path": ("path",)}, optional, unit="image")
+
+
+def _table(
+    path: Path,
+    readings: list[Callable[[], Lines]],
+    option: str | None,
+    required: Headers,
+    optional: Headers,
+    headless: Sequence[str] = (),
+    rest: bool = False,
+    shared: Collection[str] = (),
+    unit: str = "line",
+) -> Table:
+    named = named_headers(option)
+    columns = {
+        role: [named.get(role) or named.get("path", "") * (role in ("name", "image")), *headers]
+        for role, headers in {**required, **optional}.items()
+        if role in required or named.get(role) != NONE
+    }
+    header, lines = _find_header(path, readings, required, columns, headless)
     places = _places(header, columns)
-    for role in columns:
-        if role in places and header.count(header[places[role]]) > 1:
-            raise InputError(f"{path}: two columns are headed {header[places[role]]}; keep the one with the {role}")
-        if named.get(role) and role not in places:
-            raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
     # A column with no header is the index that pandas writes.
-    others = [i for i, name in enumerate(header) if rest and name and i not in places.values()]
-    used = [*places.values(), *others]
+    others = [i for i, name in enumerate(header) if name and i not in places.values()]
+    for role in columns:
+        if role in places and header[places[role]] and header.count(header[places[role]]) > 1:
+            raise InputError(f"{path}: two columns are headed {header[places[role]]}; keep the one with the {role}")
+        absent = named.get(role, NONE) != NONE and squashed(named[role]) not in map(squashed, header)
+        if absent and role not in shared and (others or role not in places or role == "label"):
+            raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
+    used = [*places.values(), *(others if rest else ())]
     rows = []
     for line, cells in lines:
         cells = [*map(str.strip, cells)] + [""] * (len(header) - len(cells))
@@ -89,20 +123,21 @@ def read_table(
             )
         if any(map(cells.__getitem__, used)) and not all(_plain(cells[place]) == header[place] for place in used):
             own = {role: _text(role, cells[place]) for role, place in places.items()}
-            rows.append(Row(f"{path}, line {line}", own, False, _JOIN.join(map(cells.__getitem__, others)), others))
+            rows.append(Row(f"{path}, {unit} {line}", own, False, _JOIN.join(map(cells.__getitem__, others)), others))
     if not rows:
         raise InputError(f"{path}: the table has no rows")
-    texts = (text for row in rows for text in (*row.cells.values(), row.rest) if "," in text)
+    texts = (text for row in rows for text in (*row.cells.values(), row.rest * rest) if "," in text)
     commas = (cell for text in texts for cell in text.split(_JOIN))
     if any(re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell) and not _THOUSANDS.fullmatch(cell) for cell in commas):
-        return [row._replace(decimal_commas=True) for row in rows]
-    return rows
+        rows = [row._replace(decimal_commas=True) for row in rows]
+    return Table(path, rows, {role: header[place] for role, place in places.items()}, [header[i] for i in others])
 
 
-def _find_header(path: Path, required: Headers, columns: Headers, headless: Sequence[str]) -> tuple[list[str], Lines]:
+def _find_header(
+    path: Path, readings: list[Callable[[], Lines]], required: Headers, columns: Headers, headless: Sequence[str]
+) -> tuple[list[str], Lines]:
     """Of the ways to read the file, and their first rows, the one that names the most columns; and what follows it."""
     found, widest = [], (0, 0, 0)
-    readings = _readings(path)
     for reading, lines in enumerate(readings):
         with suppress(InputError):  # quotes make no sense under a wrong delimiter
             for row, (_, cells) in enumerate(islice(lines(), _TITLE_ROWS)):
@@ -123,9 +158,13 @@ def _find_header(path: Path, required: Headers, columns: Headers, headless: Sequ
 
 
 def _readings(path: Path) -> list[Callable[[], Lines]]:
-    """A workbook's sheets, or a text under each delimiter."""
+    """The ways to read a file: a workbook's sheets, or a text under each delimiter."""
     if path.suffix.lower() not in WORKBOOKS:
         text = read_text(path)
+        if path.suffix.lower() == ".jsonl":
+            return [partial(_records, _json_lines(path, text))]
+        if path.suffix.lower() in (".txt", ".lst") and _LISTED.fullmatch(text.strip().partition("\n")[0].strip()):
+            return [partial(_listed, path, text)]
         return [partial(_delimited, path, text, delimiter) for delimiter in ",;\t|"]
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -144,6 +183,33 @@ def _delimited(path: Path, text: str, delimiter: str) -> Lines:
         yield from ((reader.line_num, cells) for cells in reader)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotes") from error
+
+
+def _listed(path: Path, text: str) -> Lines:
+    """A list with no header, as Caffe's: a path on each line, and perhaps a space and a label."""
+    yield 0, ["path", "label"]
+    for line, cells in enumerate(map(str.strip, text.splitlines()), 1):
+        if cells and not (match := _LISTED.fullmatch(cells)):
+            raise InputError(f"{path}, line {line}: not an image's path, with at most one label after a space")
+        yield line, [*match.groups("")] if cells and match else []
+
+
+def _json_lines(path: Path, text: str) -> list[dict[str, Any]]:
+    records = []
+    for line, record in enumerate(text.split("\n"), 1):
+        try:
+            records.append({**json.loads(record.strip() or "{}")})
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{path}, line {line}: not a JSON object") from error
+    return records
+
+
+def _records(records: Sequence[Mapping[str, Any]]) -> Lines:
+    def cell(value: Any) -> str:
+        return "" if value is None else json.dumps(value) if isinstance(value, list | dict) else str(value)
+
+    yield 0, (header := [*dict.fromkeys(key for record in records for key in record)])
+    yield from ((line, [cell(record.get(key)) for key in header]) for line, record in enumerate(records, 1))
 
 
 def _cells(sheet: Any) -> list[list[object]]:
@@ -166,11 +232,16 @@ def _plain(header: str) -> str:
 
 
 def _places(header: Sequence[str], columns: Headers) -> dict[str, int]:
-    return {
-        role: header.index(name)
-        for role, names in columns.items()
-        if (name := next((name for name in map(_plain, names) if name and name in header), None))
-    }
+    """Each role's column. A header that the user gave to one role is not guessed to be another's."""
+    known = {squashed(name): place for place, name in reversed([*enumerate(header)]) if squashed(name)}
+    known |= {INDEX: 0} if header and not header[0] else {}
+    places = {role: known[name] for role, names in columns.items() if (name := squashed(names[0])) in known}
+    for role, names in columns.items():
+        taken = {place for other, place in places.items() if (role, other) != ("group", "bag") or not columns[other][0]}
+        free = (known[name] for name in map(squashed, names) if name in known and known[name] not in taken)
+        if role not in places and (place := next(free, None)) is not None:
+            places[role] = place
+    return places
 
 
 def number(row: Row, role: str, finite: bool = True) -> float:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from mmil.data.box_tables import CORNERS, box_of, rows_by_image
+from mmil.data.box_tables import box_of, rows_by_image
 from mmil.data.catalog import Catalog
+from mmil.data.headers import CORNERS, PATH
 from mmil.data.labels import label_sets
-from mmil.data.path_tables import PATH
 from mmil.data.tables import Row, read_table, read_text
 from mmil.errors import InputError
 

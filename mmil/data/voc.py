@@ -3,8 +3,8 @@
 import xml.etree.ElementTree as xml
 from pathlib import Path
 
-from mmil.data.catalog import Bag, Catalog, Image, TrueBox, labels_of_objects, settle_validation
-from mmil.data.folders import may_be_image, walk
+from mmil.data.catalog import Account, Bag, Catalog, Image, TrueBox, labels_of_objects, settle_validation
+from mmil.data.folders import list_images
 from mmil.data.tables import read_text
 from mmil.errors import InputError
 
@@ -16,7 +16,7 @@ def is_voc(root: Path) -> bool:
 
 
 def read_voc(root: Path) -> Catalog:
-    files = ("/".join(parts) for parts in walk(root / "JPEGImages") if may_be_image(parts[-1]))
+    files, skipped = list_images(root / "JPEGImages", account := Account())
     paths = {file.rpartition(".")[0] or file: f"JPEGImages/{file}" for file in files}
     parts: dict[str, str] = {}
     for name, part in _LISTS.items():
@@ -34,7 +34,7 @@ def read_voc(root: Path) -> Catalog:
         Bag(path, (Image(path, objects=found or ()),), split=split)
         for path, found, split in zip(paths.values(), objects, splits, strict=True)
     ]
-    return Catalog(str(root.resolve()), classes, bags, labels)
+    return Catalog(str(root.resolve()), classes, bags, labels, skipped=skipped, account=account)
 
 
 def read_objects(annotation: Path) -> tuple[TrueBox, ...] | None:

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
 
 from mmil.compute.digests import digest_of
-from mmil.data.catalog import Bag, Image, digest_of_bag
+from mmil.data.catalog import Bag, Catalog, Image, digest_of_bag
 from mmil.data.datasets import read_data
 from mmil.data.options import DataOptions
+from mmil.data.summary import summarise, summary_lines
 from mmil.errors import InputError, UnreadableError
 from mmil.images.pictures import read_file
+from mmil.messages import log
 from mmil.stores.contents import Header, Item, Source, digest_of_arrays
 from mmil.stores.reading import Store, is_hdf5
+
+_DESCRIBED = ContextVar("described", default=False)
 
 
 class Files:
@@ -51,10 +56,35 @@ class Files:
 
 
 @contextmanager
-def open_data(path: Path, options: DataOptions, negative_label: str | None, *kinds: str) -> Iterator[Source]:
-    """DATA, or a store of one of `kinds`."""
+def described() -> Iterator[None]:
+    """Within this, DATA has been described already, and stages that open it do not say so again."""
+    token = _DESCRIBED.set(True)
+    try:
+        yield
+    finally:
+        _DESCRIBED.reset(token)
+
+
+def describe(path: Path, catalog: Catalog) -> None:
+    """Say in a few lines what `path` was taken to be."""
+    if not _DESCRIBED.get():
+        log.info(f"{path}: " + "\n".join(summary_lines(summarise(catalog))))
+
+
+@contextmanager
+def open_data(
+    path: Path,
+    options: DataOptions,
+    negative_label: str | None,
+    *kinds: str,
+    quiet: bool = False,
+    shard_ok: bool = True,
+) -> Iterator[Source]:
+    """DATA, which is described unless `quiet`; or a store of one of `kinds`."""
     if is_hdf5(path) and not kinds:
         raise InputError(f"{path}: is a store, but this needs images: a folder or a table of paths")
-    with Store(path, *kinds) if is_hdf5(path) else nullcontext(Files(path, options)) as source:
+    with Store(path, *kinds, shard_ok=shard_ok) if is_hdf5(path) else nullcontext(Files(path, options)) as source:
         source.catalog = source.catalog.with_negative_label(negative_label, path)
+        if isinstance(source, Files) and not quiet:
+            describe(path, source.catalog)
         yield source

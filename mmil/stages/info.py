@@ -1,20 +1,33 @@
 """`mmil info`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
-from mmil.options import Help, stage
+from mmil.data.datasets import read_data
+from mmil.data.options import DataOptions
+from mmil.data.summary import summarise
+from mmil.errors import InputError
+from mmil.options import Help, NegativeLabel, stage
 from mmil.stores.catalogs import read_shard
-from mmil.stores.reading import Store
+from mmil.stores.reading import Store, is_hdf5
 
 
 @stage
-def info(store: Annotated[Path, Help("Any store.")]) -> dict[str, Any]:
-    """Say what a store holds and how it was made.
+def info(
+    store: Annotated[Path, Help("Any store, or DATA.", metavar="STORE|DATA")],
+    *,
+    negative_label: NegativeLabel = None,
+    **options: Unpack[DataOptions],
+) -> dict[str, Any]:
+    """Say what a store holds and how it was made, or what DATA is taken to be.
 
     Example: mmil info features.h5
     """
-    with Store(store) as opened:
+    if not is_hdf5(store) and store.suffix != ".h5":
+        return summarise(read_data(store, options).with_negative_label(negative_label, store))
+    if negative_label:
+        raise InputError(f"{store}: is a store, but --negative-label is for reading DATA; leave it out")
+    with Store(store, shard_ok=True) as opened:
         shapes, labels = opened.shapes(), opened.array("bags/labels")
         return {
             "kind": opened.kind,

@@ -5,10 +5,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from mmil.data.vector_bags import VectorFile, tile_boxes
+from mmil.data.vector_bags import VectorFile, commonest_step, tile_boxes, without_batch_axis
 from mmil.errors import UnreadableError
 
 _FEATURES = ("features", "feats", "patch_embeddings")
+_OLD_STAMP_PIXELS, _OLD_STAMP_MICROMETRES = 224, 256  # the side of a tile
 
 
 def slide_file(path: Path) -> VectorFile | None:
@@ -22,21 +23,31 @@ def slide_file(path: Path) -> VectorFile | None:
             if name is None or whole_slide:
                 return None
             encoder = file[name].attrs.get("encoder", file.attrs.get("extractor", ""))
-            return VectorFile(
-                file[name].shape, file[name].dtype, "coords" in file, str(encoder), lambda: _read(path, name)
-            )
+            shape = without_batch_axis(file[name].shape)
+            return VectorFile(shape, file[name].dtype, "coords" in file, str(encoder), lambda: _read(path, name))
     except OSError as error:
         raise UnreadableError("not a whole HDF5 file") from error
 
 
 def _read(path: Path, name: str) -> tuple[np.ndarray, np.ndarray | None]:
     with h5py.File(path, "r", locking=False) as file:
+        features = file[name][()].reshape(without_batch_axis(file[name].shape))
         if "coords" not in file:
-            return file[name][()], None
+            return features, None
+        corners = file["coords"][()].reshape(without_batch_axis(file["coords"].shape))
         side = file["coords"].attrs.get(
             "patch_size_level0", file.attrs.get("tile_size_um", file.attrs.get("tile_size"))
         )
-        return file[name][()], tile_boxes(file["coords"][()], side or _clam_side(path))
+        side = side or _clam_side(path) or commonest_step(corners)
+        if name == "feats" and _is_old_stamp(file, side):
+            corners, side = corners * (_OLD_STAMP_MICROMETRES / _OLD_STAMP_PIXELS), _OLD_STAMP_MICROMETRES
+        return features, tile_boxes(corners, side)
+
+
+def _is_old_stamp(file: h5py.File, side: float) -> bool:
+    """Before version 2, STAMP stated no unit, and counted in the pixels of its tiles."""
+    has_unit = file.attrs.get("unit") in ("um", b"um") or "tile_size_um" in file.attrs
+    return not has_unit and "patch_size_level0" not in file["coords"].attrs and round(side) == _OLD_STAMP_PIXELS
 
 
 def _clam_side(path: Path) -> float | None:

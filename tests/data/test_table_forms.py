@@ -179,7 +179,10 @@ def test_coco_as_exporters_write_it():
         ["cat", "people"],
         [[1, 1], [-1, -1]],
     )
-    assert catalog.bags[0].images[0].objects == (("cat", (1, 2, 11, 22), False), ("people", (0, 0, 5, 5), True))
+    assert [thing[:3] for thing in catalog.bags[0].images[0].objects] == [
+        ("cat", (1, 2, 11, 22), False),
+        ("people", (0, 0, 5, 5), True),
+    ]
     content["annotations"][0]["image_id"] = 4
     path.write_text(json.dumps(content))
     with pytest.raises(mmil.InputError, match="lacks the key or id '4'"):

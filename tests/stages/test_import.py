@@ -59,6 +59,79 @@ def test_stamp():
     assert store["instances/boxes"][1].tolist() == [128, 0, 256, 128]
 
 
+@pytest.mark.parametrize(
+    ("name", "on_file", "box"),
+    [
+        ("feats", {}, [256, 0, 512, 256]),
+        ("feats", {"tile_size": 224, "unit": "px"}, [256, 0, 512, 256]),
+        ("feats", {"tile_size": 224, "unit": "um"}, [224, 0, 448, 224]),
+        ("features", {}, [224, 0, 448, 224]),
+    ],
+)
+def test_old_stamp_coordinates_become_micrometres(name, on_file, box):
+    slide("f/a.h5", name, coords=CORNERS // 512 * 224, on_file=on_file)
+    assert arrays(mmil.import_("f", "f.h5"))["instances/boxes"][1].tolist() == box
+
+
+def test_a_slide_without_coords_costs_the_others_nothing(caplog):
+    slide("f/a.h5", values=np.ones((1, 3, 4)), coords=CORNERS[None])
+    np.save("f/b.npy", np.ones((1, 4)))
+    assert arrays(mmil.import_("f", "f.h5"))["instances/boxes"][2:].tolist() == [[512, 512, 1024, 1024], [0, 0, 0, 0]]
+    assert "no coords for b" in caplog.text
+
+
+def test_a_patients_slides_in_one_bag():
+    for name in ("a", "b", "c", "old"):
+        slide(f"f/{name}.h5")
+    table = write_csv(
+        "t.csv", ("slide", "Patient ID", "label"), ("a", 1, "x"), ("c", 1, "x"), ("b", 2, "y"), ("old", 2, "y")
+    )
+    slides = rows_by_bag(mmil.import_("f", "s.h5", labels=table))
+    patients = rows_by_bag(mmil.import_("f", "p.h5", labels=table, by_patient=True, exclude="old.h5"))
+    assert {name: rows.tolist() for name, rows in patients.items()} == {
+        "1": slides["a"].tolist() + slides["c"].tolist(),
+        "2": slides["b"].tolist(),
+    }
+
+
+class Code:
+    def __reduce__(self):
+        return Path("ran").touch, ()
+
+
+def test_torch_files_give_tensors_and_run_no_code():
+    import torch
+
+    Path("f").mkdir()
+    torch.save(torch.ones(2, 3, dtype=torch.bfloat16, requires_grad=True), "f/a.pt")
+    torch.save({"features": torch.zeros(1, 1, 3)}, "f/b.pt")
+    torch.save(Code(), "f/c.pt")
+    bags = rows_by_bag(mmil.import_("f", "f.h5"))
+    assert {name: rows.tolist() for name, rows in bags.items()} == {"a": [[1, 1, 1]] * 2, "b": [[0, 0, 0]]}
+    assert (arrays("f.h5")["skipped/name"].tolist(), Path("ran").exists()) == (["c"], False)
+
+
+def test_a_csv_for_each_slide():
+    for name, header in (("train/0/a", "0,1,2\n"), ("test/0/b", "")):
+        Path(f"f/{name}").parent.mkdir(parents=True)
+        Path(f"f/{name}.csv").write_text(f"{header}0.5,1.5,2\n3,4,5\n")
+    assert [rows.tolist() for rows in rows_by_bag(mmil.import_("f", "f.h5")).values()] == [
+        [[0.5, 1.5, 2], [3, 4, 5]]
+    ] * 2
+    assert (arrays("f.h5")["classes"].tolist(), arrays("f.h5")["bags/split"].tolist()) == (["0"], ["test", "train"])
+    with pytest.raises(mmil.InputError, match="one bag's features"):
+        mmil.import_("f/train/0/a.csv", "g.h5")
+
+
+def test_features_go_by_their_names():
+    write_csv("a.csv", ("bag", "label", "mass", "charge"), ("m", "x", 1, 2))
+    write_csv("b.csv", ("bag", "label", "charge", "mass"), ("m", "x", 2, 1))
+    write_csv("c.csv", ("bag", "label", "charge", "size"), ("m", "x", 2, 1))
+    a, b, c = (mmil.import_(f"{name}.csv", f"{name}.h5") for name in "abc")
+    assert rows_by_bag(a)["m"].tolist() == rows_by_bag(b)["m"].tolist()
+    assert mmil.info(a)["recipe"] == mmil.info(b)["recipe"] != mmil.info(c)["recipe"]
+
+
 def test_faults_are_reported_by_name(caplog):
     for name, values in (
         ("good", None),

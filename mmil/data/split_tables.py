@@ -1,0 +1,42 @@
+"""The table that --split names: a name and a part on each row, or one of CLAM's split files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from mmil.data.bag_rows import split_of
+from mmil.data.headers import PATH, SPLIT
+from mmil.data.tables import INDEX, Row, plain_name, read_table
+from mmil.errors import InputError
+
+_CLAM = re.compile(rb"\W*train\W+(val\W+)?test\W*", re.IGNORECASE)
+_HEADERS = {"name": ("name", "bag", *PATH, "slide_id"), "split": SPLIT}
+_PARTS = {part: (part,) for part in ("train", "val", "test")}
+
+
+def read_split(path: Path, columns: str | None = None) -> dict[str, str]:
+    """Each listed bag's part (train, val, test or blank), by its `plain_name`."""
+    rows = defaultdict(list)
+    for row in _clam_rows(path) if _is_clam(path) else read_table(path, columns, _HEADERS):
+        rows[plain_name(row.cells["name"])].append(row)
+    return {name: split_of(name, its_rows) for name, its_rows in rows.items()}
+
+
+def _is_clam(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_CLAM.fullmatch(file.readline(100)))
+
+
+def _clam_rows(path: Path) -> Iterator[Row]:
+    """splits_0.csv lists the slides of each part in its column. splits_0_bool.csv has a row of flags for each slide."""
+    table = read_table(path, None, {"train": _PARTS["train"]}, _PARTS | {"name": (INDEX,)})
+    flags = all(row.cells.get(part, "").lower() in ("true", "false", "") for row in table for part in _PARTS)
+    if flags and "name" not in table.used:
+        raise InputError(f"{path}: has flags for train and test, but no first column of names")
+    for row in table:
+        for part in _PARTS:
+            if (cell := row.cells.get(part, "")) and cell.lower() != "false":
+                yield Row(row.where, {"name": row.cells["name"] if flags else cell, "split": part})
