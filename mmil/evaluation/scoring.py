@@ -10,6 +10,7 @@ from mmil.data.catalog import Catalog
 from mmil.engine.per_bag import each_bag, require_some
 from mmil.errors import InputError, some
 from mmil.evaluation.outcome import Outcome
+from mmil.geometry.masks import Objects
 from mmil.messages import log
 from mmil.sources.selection import SplitTable, bags_to_score, without_seen
 from mmil.stores.contents import Item, Source, stacked
@@ -70,4 +71,5 @@ def outcome_of(predictions: Source, items: dict[int, Item]) -> Outcome:
     }
     columns |= {"decided": columns["decided"] > 0, "labels": labels[:, kept]}
     bags, classes = [item.bag for item in items.values()], [catalog.classes[c] for c in kept]
-    return Outcome(bags, classes, catalog.negative_label, columns)
+    objects = [Objects.from_rows(item.rows) for item in items.values()] if "objects/class" in rows else None
+    return Outcome(bags, classes, catalog.negative_label, columns, objects, catalog.root)

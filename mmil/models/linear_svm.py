@@ -97,8 +97,9 @@ class LinearSvm(Model):
         return np.column_stack([margins.get(name, np.zeros(len(codes), np.float32)) for name in self.classes])
 
     def describe(self) -> dict[str, Sequence[Any]]:
-        weights = {f"w{i}": column for i, column in enumerate(self._svm.weights.T)}
-        return super().describe() | {"bias": [*self._svm.bias]} | weights
+        svm = self.header.group("classifier")  # `_svm` would load the solver's compiler
+        weights = {f"w{i}": column for i, column in enumerate(svm["weights"].T)}
+        return super().describe() | {"bias": [*svm["bias"]]} | weights
 
 
 def _bag_vector(item: Item, recipe: Recipe) -> np.ndarray:
