@@ -13,7 +13,8 @@ from functools import reduce
 import numpy as np
 
 from mmil.compute.halves import narrow, widen
-from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_order
 from mmil.features.scaling import standardisation
 
 BIAS = 0.3

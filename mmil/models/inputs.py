@@ -65,7 +65,9 @@ class ModelInputs:
         """Data sets or stores as the bags that the model scores."""
         with ExitStack() as stack:
             kinds = "regions", "features", "encodings", "keywords"
-            source, keywords = by_role([stack.enter_context(open_data(path, options, None, *kinds)) for path in paths])
+            source, keywords = by_role(
+                [stack.enter_context(open_data(path, options, None, *kinds, shard_ok=True)) for path in paths]
+            )
             if keywords and not self.takes_keywords:
                 raise InputError(f"{self._path}: was trained without keywords; leave them out")
             if keywords and options.get("source"):
@@ -86,8 +88,6 @@ class ModelInputs:
         self, inputs: Iterable[ImageLike], captions: Captions | None, options: KeywordOptions, jobs: int | None
     ) -> Iterator[Source]:
         """Images or arrays of vectors as the bags that the model scores, one bag each."""
-        if unknown := options.keys() - KeywordOptions.__annotations__.keys():
-            raise TypeError(f"predict() got an unexpected keyword argument {min(unknown)!r}")
         if not self.takes_features:
             raise InputError(f"{self._path}: was trained on keywords alone; give `mmil.predict` their store")
         imported = "import" in self._recipe

@@ -8,7 +8,8 @@ import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group, from_group
-from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_order
 from mmil.messages import progress
 from mmil.models.locating import Evidence
 from mmil.models.model import Model, Scored

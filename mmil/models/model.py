@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, Unpack
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -76,19 +76,29 @@ class Model(ABC):
         images: Iterable[ImageLike],
         *,
         captions: Captions | None = None,
+        source: str | None = None,
+        index: Path | None = None,
+        cache: Path | None = None,
+        max_calls: int | None = None,
         jobs: int | None = None,
-        **keyword_options: Unpack[KeywordOptions],
     ) -> list[Result]:
         """One result for each of `images`: paths, PIL images or RGB arrays, or (n, D) arrays for imported bags.
 
         Several images are spread over `jobs` threads. A model that was trained with keywords also needs each image's
-        `captions`, or the `source` to search. An input that cannot be used raises an InputError that names it.
+        `captions`, or the `source` to search, with `index`, `cache` and `max_calls` as for `mmil crawl-keywords`.
+        An input that cannot be used raises an InputError that names it.
         """
+        keyword_options = KeywordOptions(
+            source=source and os.fspath(source),
+            index=index and Path(index),
+            cache=cache and Path(cache),
+            max_calls=max_calls,
+        )
         with self.inputs.given(images, captions, keyword_options, jobs) as bags:
             locate, indices = self.can_locate("features"), range(len(bags.catalog.bags))
 
-            def result(index: int) -> Result:
-                item = bags.read(index)
+            def result(position: int) -> Result:
+                item = bags.read(position)
                 if not item.rows:
                     raise InputError(f"{item.skipped[0].name}: {item.skipped[0].cause}")
                 return Result.of(item._replace(rows=self.prediction_rows(item, locate)), self.catalog)

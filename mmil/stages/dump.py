@@ -40,7 +40,7 @@ def dump(
     if format == "coco" and table != "main":
         raise InputError("--format coco gives a store's boxes, not a table; leave --table out")
     kinds = ("pairs", "regions") if format == "coco" else (_TABLE_OF[table],) if table in _TABLE_OF else ()
-    with Store(store, *kinds) as opened:
+    with Store(store, *kinds, shard_ok=True) as opened:
         name = KINDS[opened.kind].main_table if table == "main" else table
         if least_score is not None and name not in _BY_SCORE:
             raise InputError(f"--least-score is for pairs and for --table objects, and this table holds {name}")
@@ -68,7 +68,7 @@ def _rows(store: Path, table: str, least_score: float | None) -> Rows:
         "bags": _bags,
         "skipped": _skipped,
     }
-    with Store(store) as opened:
+    with Store(store, shard_ok=True) as opened:
         yield from tables[table](opened)
 
 

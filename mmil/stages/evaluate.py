@@ -75,8 +75,10 @@ def evaluate(
             locate = has_true_objects(bags.catalog) and loaded.can_locate(bags.header.kind)
             return scored(Predicted(loaded, bags, locate))
     with Store(stores[0], shard_ok=False) as store:
-        if store.kind not in ("predictions", "regions", "keywords", "pairs") or len(stores) > 1:
+        if store.kind not in ("predictions", "regions", "keywords", "pairs"):
             raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
+        if len(stores) > 1:
+            raise InputError(f"{some(stores)}: without --model, stores are scored one at a time")
         changed = changed_options(
             {"backbone": backbone, "device": device, "precision": precision, **options}, [evaluate]
         )

@@ -10,7 +10,8 @@ import numpy as np
 from mmil.codebooks.options import CLUSTERS, Method, MmdlOptions, check_codebook_options, mmdl_settings
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group
-from mmil.compute.threads import in_turns, single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_turns
 from mmil.data.shards import parse_shard
 from mmil.errors import InputError
 from mmil.messages import count, log, progress

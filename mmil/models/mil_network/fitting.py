@@ -8,7 +8,7 @@ import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group
-from mmil.compute.threads import single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.metrics.labels import is_exclusive
 from mmil.models.decisions import evidence_of
 from mmil.models.locating import Locator

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
-from mmil.compute.threads import single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 from mmil.models.decisions import evidence_of, probabilities
 from mmil.models.locating import Evidence, Locator
