@@ -1,4 +1,4 @@
-"""Write one tiny store of each kind with this release, for later ones to open: archive_stores.py tests/archive/NAME
+"""Write one tiny store of each kind, for later releases to open: archive_stores.py tests/archive/format-N
 
 The model's predictions are kept beside it. The pictures are drawn here, and the backbone's weights are random.
 """
@@ -21,10 +21,12 @@ COLOURS = {"tomato": (220, 40, 40), "leaf": (40, 200, 60)}
 
 def make_inputs() -> None:
     Path("pictures").mkdir()
+    rng = np.random.default_rng(0)
     lines = ["path,label,caption,group,split", "pictures/gone.png,leaf,A leaf,g,train"]
     for name, colour in COLOURS.items():
         for i in range(8):
-            pixels = np.full((48, 64, 3), 100 + 5 * i, np.uint8)
+            greys = rng.integers(40, 200, (6, 8, 1), np.uint8)  # so that no two pictures are near-copies
+            pixels = greys.repeat(8, 0).repeat(8, 1).repeat(3, 2)
             pixels[8:32, 4 * i : 4 * i + 24] = colour
             Image.fromarray(pixels).save(f"pictures/{name}{i}.png")
             lines.append(f"pictures/{name}{i}.png,{name},A {name} on a wall,{name}{i},{'train' if i < 6 else 'test'}")
@@ -50,6 +52,7 @@ def make_stores() -> None:
     )
     mmil.train_classifier(["tokens.h5", "keywords.h5"], "joint.h5", hidden=0)
     mmil.predict(["tokens.h5", "keywords.h5"], "joint.csv", model="joint.h5")
+    mmil.predict(["tokens.h5", "keywords.h5"], "predictions.h5", model="joint.h5")
     mmil.pair_regions("tokens.h5", "keywords.h5", "pairs.h5", model="joint.h5")
 
 

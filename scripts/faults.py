@@ -39,6 +39,7 @@ STAGES = {
     "encode": ("encode {at}/features.h5 --codebook {at}/codebook.h5", "encodings.h5", "--levels 1"),
     "train-classifier, SVM": ("train-classifier {at}/encodings.h5", "svm.h5", "--cost 1"),
     "predict": ("predict {data} --model {at}/svm.h5", "predictions.csv", "--model {at}/earlier-svm.h5"),
+    "predict, a store": ("predict {data} --model {at}/svm.h5", "predictions.h5", "--model {at}/earlier-svm.h5"),
     "import": ("import {at}/vectors", "imported.h5", "--negative-label 0"),
     "cross-validate": ("cross-validate {at}/imported.h5 --folds 2 --classifier svm", "sweep.h5", "--seed 1"),
     "report": ("report {at}/features.h5 {at}/svm.h5", "report.html", "{at}/regions.h5"),

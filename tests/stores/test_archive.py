@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import arrays, assert_same_arrays, read_csv
+from helpers import arrays, assert_same_arrays, read_csv, write_csv
 
 import mmil
 from mmil.stores.reading import Store
@@ -28,7 +28,8 @@ def scores(path):
 
 
 def test_every_kind_opens(old):
-    assert {path.stem: mmil.info(path)["kind"] for path in old.glob("*.h5")} == KINDS
+    since_version_2 = {} if old.name == "format-1" else {"predictions": "predictions"}
+    assert {path.stem: mmil.info(path)["kind"] for path in old.glob("*.h5")} == KINDS | since_version_2
     rows = {name: len(list(mmil.dump(old / f"{name}.h5"))) - 1 for name in KINDS}
     assert [rows[name] for name in ("regions", "features", "tokens", "codebook", "encodings")] == [32, 32, 256, 4, 16]
     page = mmil.report(list(old.glob("*.h5")), "report.html", images=old).read_text()
@@ -64,6 +65,12 @@ def test_their_shards_merge(shards):
     for name in ("features", "codebook"):
         assert_same_arrays(mmil.merge(list(shards.glob(f"{name}.*")), f"{name}.h5"), shards.parent / f"{name}.h5")
     assert mmil.merge(list(shards.glob("svm.*")), "p.csv").read_bytes() == (shards.parent / "svm.csv").read_bytes()
+
+
+@pytest.mark.parametrize("path", sorted(ARCHIVE.glob("*/predictions.h5")), ids=lambda path: path.parent.name)
+def test_stored_predictions_are_the_model_s_scores(path):
+    write_csv("p.csv", *mmil.dump(path))
+    np.testing.assert_allclose(scores("p.csv"), scores(path.with_name("joint.csv")), atol=1e-4)
 
 
 def test_later_stages_take_them(old):
