@@ -61,7 +61,7 @@ def extract(
     """
     check_extraction_options({"features": features, "max_side": max_side, "size": size, "tiles": tiles, "crop": crop})
     names = descriptor_names(features)
-    with open_data(data, options, negative_label, "regions") as source:
+    with open_data(data, options, negative_label, "regions", shard_ok=True) as source:
         recipe = dict(source.header.recipe)
         decoding = decoding_after(source, {"value_range": value_range, "channels": channels})
         if names:

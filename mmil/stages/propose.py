@@ -68,7 +68,8 @@ def propose(
     chosen |= {"patch_sizes": patch_sizes, "stride": stride, "max_side": max_side, "features": features, "size": size}
     chosen |= {"tiles": tiles, "value_range": value_range, "channels": channels}
     check_proposal_options(chosen)
-    with open_data(data, options, negative_label, *(["features"] if method == "segments" else [])) as source:
+    kinds = ["features"] if method == "segments" else []
+    with open_data(data, options, negative_label, *kinds, shard_ok=True) as source:
         settings: dict[str, Any] = {"method": "table" if boxes else method}
         if boxes and isinstance(source, Files):
             source.give_boxes(table_boxes(source.catalog, chosen))
