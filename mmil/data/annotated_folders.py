@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mmil.data.catalog import Account, Catalog, settle_validation
-from mmil.data.class_folders import split_in
+from mmil.data.class_folders import part_folders, split_in
 from mmil.data.folders import list_images
 from mmil.errors import InputError, some
 
@@ -17,7 +17,7 @@ _COCO = ("*.coco.json", "annotations/instances_*.json")
 
 
 def _files(root: Path, patterns: tuple[str, ...]) -> list[Path]:
-    folders = [root, *sorted(each for each in root.iterdir() if split_in(each.name)[0])] if root.is_dir() else []
+    folders = part_folders(root) if root.is_dir() else []
     return [file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern))]
 
 
@@ -61,6 +61,7 @@ def read_annotated_folder(root: Path, files: list[Path], read: Callable[[Path], 
     account = Account(
         f"a folder with {' and '.join(sorted({file.name for file in files}))}", first.columns, first.ignored_columns
     )
+    account.missing = [name for catalog in catalogs for name in catalog.account.missing]
     ids = {name: id for catalog in catalogs for name, id in catalog.category_ids.items()}
     whole = Catalog(str(root), classes, bags, labels, category_ids=ids, account=account)
     _account_for_the_rest(whole, tables, catalogs)

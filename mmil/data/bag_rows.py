@@ -50,7 +50,7 @@ def split_of(name: str, rows: list[Row]) -> str:
 def require_group_chosen(table: Table, rows: BagRows, labels: np.ndarray, columns: str | None) -> None:
     """Refuse a table with an unused column that has the shape of a group: values that repeat, each under one label."""
     chosen = table.used.get("group")
-    if "group" in named_headers(columns) or chosen == "group":
+    if "group" in named_headers(columns) or squashed(chosen or "") == "group":
         return
     known = {*map(squashed, GROUP)}
     headers = [h for h in table.others if (squashed(h) in known if chosen else _MEASURES.isdisjoint(words_of(h)))]

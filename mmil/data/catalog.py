@@ -77,6 +77,7 @@ class Account:
     layout: str = ""
     columns: dict[str, str] = field(default_factory=dict)  # the header that was used for each role
     ignored_columns: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # images that a table names, but that are not there
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # files that are no data, by cause
 
     def pass_over(self, name: str, cause: str) -> None:
@@ -135,10 +136,6 @@ class Catalog:
                 "put the images in class folders, or give a table of paths and name its column: --columns label=..."
             )
             raise InputError(f"{source}: no bag has a label; {advice}")
-
-    def require_whole(self, source: object) -> None:
-        if self.shard and self.shard.of > 1:
-            raise InputError(f"{source}: is only shard {self.shard}; run `mmil merge` first")
 
     def same_as(self, other: Self) -> bool:
         names = [each.name for each in fields(self) if each.compare and each.name != "labels"]

@@ -1,5 +1,6 @@
 """Folders of images whose names give the classes, the split, both or neither."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -65,6 +66,12 @@ def split_in(name: str) -> tuple[str, str]:
     words = [word for word in words if not word.isdecimal()]
     part = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "")
     return part, "_".join(word for word in words if word not in SPLIT_NAMES)
+
+
+def part_folders(root: Path) -> list[Path]:
+    """`root`, and those of its folders that are named like a part of a split."""
+    with os.scandir(root) as entries:
+        return [root, *sorted(Path(each.path) for each in entries if not each.is_file() and split_in(each.name)[0])]
 
 
 def _at_level(root: Path, folders: set[Folder], level: int) -> dict[Folder, Place]:

@@ -33,8 +33,6 @@ Instance = tuple[str, Row, Iterable[float]]
 def read_classic(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> dict[str, ListedBag]:
     """The bags by name. `account` is told the columns. The roles `shared` may be those of another table."""
     readers: dict[str, Callable[[Path], Iterable[Instance]]] = {".arff": _arff, ".data": _c45, ".mat": _matlab}
-    if path.suffix.lower() in readers and not shared and columns:
-        raise InputError(f"{path}: has no headers for --columns to name; leave it out")
     table = partial(_table, columns=columns, account=account, shared=shared)
     rows, features = defaultdict(list), defaultdict(list)
     try:
@@ -61,7 +59,7 @@ def _table(path: Path, columns: str | None, account: Account, shared: Collection
             f"{path}: its labels would be {some(sorted(labels))}, so it looks like one bag's features; "
             "give the folder of such files, or add the headers bag and label"
         )
-    order, names = column_order(table.others)
+    order, names = column_order([header.lower() for header in table.others])
     account.columns = table.used | ({"features": names} if names else {})
     for row in table:
         yield row.cells["bag"], row, map(numbers(row).__getitem__, order)

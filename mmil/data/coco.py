@@ -60,7 +60,7 @@ def _catalog(path: Path, content: dict[str, Any], options: DataOptions, exclusio
     ]
     roles = {"image": ("image",), "split": SPLIT, "bag": ("seq_id",) * by_sequence, "group": GROUP}
     table = table_of(path, records, option, roles)
-    root = images_folder(path, options.get("images_")) if options.get("images_") else _nearby(path, [*files.values()])
+    root = images_folder(path, options.get("images")) if options.get("images") else _nearby(path, [*files.values()])
     rows = gather_bags(table, root, exclusion, account := Account("a COCO file"))
     ids = [[row.cells["image"] for row in its_rows] for its_rows in rows.values()]
     # A crowd is present though it is no one object. Camera traps have a category for empty images, so one with no

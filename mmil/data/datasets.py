@@ -69,8 +69,8 @@ READERS = (
     Reader("a folder with metadata", metadata_files, _annotated(metadata_files, read_path_table), _COLUMNS),
     Reader("a folder of images", Path.is_dir, _folders, ("class_level",)),
     Reader("one image", lambda path: path.suffix.lower() in IMAGE_SUFFIXES, _one_image),
-    Reader("a COCO file", lambda path: path.suffix.lower() == ".json", read_coco, (*_FIELDS, "images_")),
-    Reader("a table of paths", Path.exists, read_path_table, (*_COLUMNS, "images_")),
+    Reader("a COCO file", lambda path: path.suffix.lower() == ".json", read_coco, (*_FIELDS, "images")),
+    Reader("a table of paths", Path.exists, read_path_table, (*_COLUMNS, "images")),
 )
 
 
@@ -86,7 +86,7 @@ def read_data(path: Path, options: DataOptions | None = None) -> Catalog:
     unusable += [
         f"--columns {role}={named[role]}"
         for role in ("label", "group", "bag", "mask")  # the other roles may be those of --split, --boxes or a corpus
-        if named.get(role, NONE) != NONE and role not in reader.takes
+        if role in named and role not in reader.takes and (named[role] != NONE or role == "label")
     ]
     if unusable:
         raise InputError(f"{path}: is {reader.layout}, to which {unusable[0]} does not apply; leave it out")

@@ -37,6 +37,8 @@ def label_sets(bags: Iterable[list[Row]], separator: Separator | None = None) ->
     names = {name for each in parsed.values() for name in each}
     if all(map(_WHOLE.fullmatch, names)):
         parsed = {cell: [re.split("[.,]", name)[0] for name in each] for cell, each in parsed.items()}
+        if parsed and all(len(each) > 1 and {*each} <= {"0", "1"} for each in parsed.values()):
+            _refuse(where, next(iter(parsed)), "looks like a mark for each class, which needs a column for each")
     elif separator is None and len(names) > _MOST_GRADES and 2 * sum(map(is_fraction, names)) > len(names):
         _refuse(where, next(filter(is_fraction, where), next(iter(parsed))), "looks like a measurement, not a class")
     _require_one_spelling(parsed, where)
@@ -103,13 +105,16 @@ def _listed(cell: str, where: str) -> list[str] | None:
         return None
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            value = parse(re.sub(r"(?<=['\d])\s+(?=['\d])", ", ", cell) if "," not in cell else cell)  # NumPy's too
+            value = parse(cell.replace("' '", "', '"))  # NumPy writes no commas
             if isinstance(value, list | tuple | set | dict):
                 try:
                     return _names_in(value)
                 except LookupError:
                     _refuse({cell: where}, cell, "is JSON that names no class")
-    return None
+    if cell[0] != "(" and re.search("['\":]", cell):
+        _refuse({cell: where}, cell, "is not a list that can be read")
+    pieces = re.split("[,;]" if re.search(r"[^\d\s.]", cell[1:-1]) else r"\s+", cell[1:-1])
+    return None if cell[0] == "(" else [*filter(None, map(str.strip, pieces))]
 
 
 def _names_in(value: Any) -> list[str]:

@@ -22,7 +22,7 @@ def images_folder(table: Path, images: Path | None) -> Path:
     return Path(os.path.abspath(images or table.parent))
 
 
-def locate(table: Path, root: Path, cells: Iterable[str]) -> dict[str, str]:
+def locate(table: Path, root: Path, cells: Iterable[str], account: Account) -> dict[str, str]:
     """Each cell's path below `root`. One that names no file stays as it is, to be listed when it is read."""
     prefix = f"{root}/"
     paths = {cell: Path(cell.replace("\\", "/")).as_posix().removeprefix(prefix) for cell in dict.fromkeys(cells)}
@@ -46,6 +46,7 @@ def locate(table: Path, root: Path, cells: Iterable[str]) -> dict[str, str]:
     for path, file in moved.items():
         if claims[file, most[file]] > 1 and most[file] < len(_parts(path)):
             raise InputError(f"{table}: {path} and another path could both be {file}; give --images, or mend the paths")
+    account.missing = [path for path in missing if path not in moved]
     return {cell: moved.get(path, path) for cell, path in paths.items()}
 
 

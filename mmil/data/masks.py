@@ -18,13 +18,14 @@ from mmil.data.catalog import Account, Catalog
 from mmil.data.folders import IMAGE_SUFFIXES, list_images, words_of
 
 PHOTO_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "pictures", "jpegimages", "rgb", "frames"}
-_MASK = "masks?|msk|seg|segs|segm|segmaps?|segmentations?|gt|gts|labels?|lbl|ann|anns|anno|trimaps?|mattes?|roi|manual"
-_DRAWN = "annotations?|annotated|overlays?|outlines?|contours?|groundtruths?|truth|superpixels|labelids|gtfine"
+_MASK = "masks?|msk|seg|segs|segm|segmaps?|segmentations?|gt|gts|labels?|lbl|ann|anns|anno|trimaps?|mattes?|roi"
+_MASK += "|truth|outlines?|contours?"
+_DRAWN = "annotations?|annotated|overlays?|groundtruths?|superpixels|labelids|gtfine"
 _MASK_WORD = re.compile(f"{_MASK}|{_DRAWN}")
 _DRAWN_WORD = re.compile(_DRAWN)  # no class is called so
 _WORD = rf"(?:ground[ _-]?truth|{_MASK}|{_DRAWN})"
 _SUFFIX = re.compile(rf"(.+?)(?:[ _.-]+|(?<=\d))({_WORD})(?:[ _.-]?\d+|[_.-][a-z_]+)?", re.IGNORECASE)
-_PREFIX = re.compile(rf"({_WORD})[ _.-]*(.+)", re.IGNORECASE)
+_PREFIX = re.compile(rf"({_WORD})(?:[ _.-]+|(?=\d))(.+)", re.IGNORECASE)
 _PHOTO_AFFIX = re.compile(r"^(image|img)[ _.-]*|[ _.-](image|img|rgb|sat|raw|orig|original|leftimg8bit)$")
 _ANY_SUFFIX = re.compile(r"(.+)[ _.-]([^\W\d_]+)")
 _LOSSY = ("jpg", "jpeg")
@@ -119,7 +120,7 @@ def find_masks(root: Path, paths: Iterable[str], account: Account) -> tuple[list
 
 
 def _suspects(files: list[_File]) -> dict[tuple[str, str, str], _Family]:
-    """By (folder, affix, extension), the files that may be masks."""
+    """By (folder, affix, extension), the files that may be masks. An affix that is no proof starts with ?."""
     photos, families = _Photos(files), defaultdict[tuple[str, str, str], _Family](list)
     folders = {file.folder for file in files}
     elsewhere = (
@@ -137,6 +138,8 @@ def _suspects(files: list[_File]) -> dict[tuple[str, str, str], _Family]:
         elif folder := _mask_folder(file.folder):
             stems = stem, file.stem, _PHOTO_AFFIX.sub("", stem), *re.findall("(.+)[ _.-]", stem)
             families[folder, "", file.extension].append((file, elsewhere.nearest(file, stems)))
+        elif affix:
+            families["", f"?{affix}", file.extension].append((file, elsewhere.nearest(file, [stem])))
         elif photo := photos.beside(file, file.stem):
             families["", "", file.extension].append((file, photo))
         elif (match := _ANY_SUFFIX.fullmatch(file.stem)) and (photo := photos.beside(file, match[1])):
@@ -153,7 +156,7 @@ def _judge(root: Path, folder: str, affix: str, pairs: _Family, files: list[_Fil
     paired = [(mask, photo) for mask, photo in pairs if photo]
     mostly_paired = 2 * len(paired) >= len(pairs)
     if folder:
-        named = any(map(_DRAWN_WORD.fullmatch, words_of(folder.rpartition("/")[2])))
+        named = bool(_DRAWN_WORD.search("".join(words_of(folder.rpartition("/")[2]))))
         # A folder within the photos' own, or parallel to one called images, is no class.
         placed = mostly_paired and all(
             folder.startswith(f"{photo.folder}/")

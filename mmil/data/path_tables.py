@@ -7,7 +7,7 @@ import numpy as np
 
 from mmil.data.bag_rows import BagRows, bags_of, require_group_chosen
 from mmil.data.bag_rows import split_of as split_of
-from mmil.data.catalog import Account, Catalog, Image, label_matrix
+from mmil.data.catalog import SPLIT_NAMES, Account, Catalog, Image, label_matrix
 from mmil.data.folders import Exclusion
 from mmil.data.headers import GROUP, LABEL, SPLIT, named_headers, squashed
 from mmil.data.headers import PATH as PATH
@@ -31,11 +31,13 @@ _MARKS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "0": 0, "0.0": 0, "0,0": 0, "fa
 
 def read_path_table(path: Path, options: DataOptions, exclusion: Exclusion) -> Catalog:
     """Paths are relative to the table's folder. Rows that repeat an image add labels and captions to it."""
-    root, columns = images_folder(path, options.get("images_")), options.get("columns")
+    root, columns = images_folder(path, options.get("images")), options.get("columns")
     named = named_headers(columns)
     several = named["label"].split("+") if "+" in named.get("label", "")[1:-1] else []
     option = ",".join(f"{role}={'none' if several and role == 'label' else name}" for role, name in named.items())
-    table = read_table(path, option, {"path": PATH}, _OPTIONAL)
+    table = read_table(path, option, {"path": PATH}, _OPTIONAL, shared=["split"])
+    if "split" not in {*table.used, *named}:
+        _find_split(table)
     rows = gather_bags(table, root, exclusion, account := Account("a table of paths"))
     if several or not (table.used.keys() & {"label", "caption"} or "label" in named):
         classes, labels = _one_hot(table, rows, several)
@@ -45,7 +47,8 @@ def read_path_table(path: Path, options: DataOptions, exclusion: Exclusion) -> C
         raise InputError(f"{path}: has no label column for --label-separator; name one with --columns label=...")
     require_group_chosen(table, rows, labels, columns)
     account.columns = table.used | ({"label": "+".join(classes)} if classes and "label" not in table.used else {})
-    account.ignored_columns = table.others if "label" in table.used else [h for h in table.others if h not in classes]
+    used = {*table.used.values(), *(() if "label" in table.used else classes)}
+    account.ignored_columns = [header for header in table.others if header not in used]
     bags = [bag._replace(images=_images(rows[bag.name])) for bag in bags_of(rows, labels)]
     return with_masks_nearby(Catalog(str(root), classes, bags, labels, account=account))
 
@@ -55,7 +58,7 @@ def gather_bags(table: Table, root: Path, exclusion: Exclusion, account: Account
     for row in table:
         if not row.cells["path"]:
             raise InputError(f"{row.where}: the path is blank; fill it in or delete the row")
-    paths = locate(table.path, root, (row.cells["path"] for row in table))
+    paths = locate(table.path, root, (row.cells["path"] for row in table), account)
     left_out = {path for path in dict.fromkeys(paths.values()) if exclusion.leaves_out(path, account)}
     rows = defaultdict(list)
     for row in table:
@@ -65,6 +68,20 @@ def gather_bags(table: Table, root: Path, exclusion: Exclusion, account: Account
     if not rows:
         raise InputError(f"{table.path}: --exclude leaves out every image")
     return rows
+
+
+def _find_split(table: Table) -> None:
+    """Take a column of train and test for the split, whatever its header."""
+    for header, first in table.other_cells(table[0]).items():
+        if first.lower() in SPLIT_NAMES:
+            cells = [table.other_cells(row)[header] for row in table]
+            if len(parts := {SPLIT_NAMES.get(cell.lower()) for cell in cells if cell}) > 1 and None not in parts:
+                if "split" in table.used:
+                    both = f"{table.used['split']} and {header}"
+                    raise InputError(f"{table.path}: {both} are both splits; choose with --columns split=...")
+                table.used["split"] = header
+                for row, cell in zip(table, cells, strict=True):
+                    row.cells["split"] = cell
 
 
 def _images(rows: list[Row]) -> tuple[Image, ...]:
@@ -86,7 +103,7 @@ def _one_hot(table: Table, rows: BagRows, named: list[str]) -> tuple[list[str], 
     by_squashed = {squashed(header): header for header in table.others}
     if absent := [name for name in named if squashed(name) not in by_squashed]:
         raise InputError(f"{table.path}: has no column {absent[0]}, only {', '.join(table.others)}")
-    classes = sorted({by_squashed[squashed(name)] for name in named} or {*table.others})
+    classes = sorted({by_squashed[squashed(name)] for name in named} or {*table.others} - {*table.used.values()})
     marks = np.full((len(rows), len(classes)), -2)
     for bag, its_rows in zip(marks, rows.values(), strict=True):
         for row in its_rows:

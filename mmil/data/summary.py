@@ -35,6 +35,7 @@ def summarise(catalog: Catalog) -> dict[str, Any]:
         "masked": sum(bool(image.masks) or any(t.polygons or t.runs for t in image.objects) for image in images),
         "skipped": len(catalog.skipped),
         "skipped_files": {entry.name: entry.cause for entry in catalog.skipped},
+        "missing": account.missing,
         "passed_over": {cause: sorted(names) for cause, names in account.passed_over.items() if names},
     }
 
@@ -87,5 +88,6 @@ def _details(facts: dict[str, Any]) -> dict[str, list[str]]:
             f"masks of {count(facts['masked'], 'image')}" if facts["masked"] else "",
         ],
         "skipped": [*files(skipped)[:_CAUSES], f"{facts['skipped']:,} in all" if len(skipped) > _CAUSES else ""],
+        "not found": [f"{some(facts['missing'])}; --images says where to look" if facts["missing"] else ""],
         "passed over": files(facts["passed_over"]),
     }

@@ -103,7 +103,8 @@ def _table(
         for role, headers in {**required, **optional}.items()
         if role in required or named.get(role) != NONE
     }
-    header, lines = _find_header(path, readings, required, columns, headless)
+    written, lines = _find_header(path, readings, required, columns, headless)
+    header = [*map(_plain, written)]
     places = _places(header, columns)
     # A column with no header is the index that pandas writes.
     others = [i for i, name in enumerate(header) if name and i not in places.values()]
@@ -130,7 +131,7 @@ def _table(
     commas = (cell for text in texts for cell in text.split(_JOIN))
     if any(re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell) and not _THOUSANDS.fullmatch(cell) for cell in commas):
         rows = [row._replace(decimal_commas=True) for row in rows]
-    return Table(path, rows, {role: header[place] for role, place in places.items()}, [header[i] for i in others])
+    return Table(path, rows, {role: written[place] for role, place in places.items()}, [written[i] for i in others])
 
 
 def _find_header(
@@ -144,7 +145,7 @@ def _find_header(
                 header = [_plain(cell) for cell in cells]
                 widest = max(widest, (sum(map(bool, header)), -row, reading))
                 if (places := _places(header, columns)).keys() >= required.keys():
-                    found.append((len(places), reading, row, header))
+                    found.append((len(places), reading, row, [*map(str.strip, cells)]))
     if found:
         most, reading, row, header = max(found, key=lambda candidate: candidate[0])
         if path.suffix.lower() in WORKBOOKS and len({each[1] for each in found if each[0] == most}) > 1:
@@ -235,7 +236,11 @@ def _places(header: Sequence[str], columns: Headers) -> dict[str, int]:
     """Each role's column. A header that the user gave to one role is not guessed to be another's."""
     known = {squashed(name): place for place, name in reversed([*enumerate(header)]) if squashed(name)}
     known |= {INDEX: 0} if header and not header[0] else {}
-    places = {role: known[name] for role, names in columns.items() if (name := squashed(names[0])) in known}
+    places = {
+        role: header.index(_plain(name)) if _plain(name) in header else known[squashed(name)]
+        for role, (name, *_) in columns.items()
+        if squashed(name) in known
+    }
     for role, names in columns.items():
         taken = {place for other, place in places.items() if (role, other) != ("group", "bag") or not columns[other][0]}
         free = (known[name] for name in map(squashed, names) if name in known and known[name] not in taken)

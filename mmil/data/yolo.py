@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmil.data.catalog import Account, Bag, Catalog, Image, Skipped, TrueBox, labels_of_objects, settle_validation
-from mmil.data.class_folders import split_in
+from mmil.data.class_folders import part_folders, split_in
 from mmil.data.folders import Exclusion, list_images
 from mmil.data.tables import read_text
 from mmil.errors import InputError, some
@@ -20,7 +20,7 @@ def is_yolo(path: Path) -> bool:
     """By a YAML file; by text files in labels/ parallel to images/; or by them beside the images, with class names."""
     if not path.is_dir():
         return path.suffix.lower() in SUFFIXES
-    for folder in (path, *(each for each in path.iterdir() if split_in(each.name)[0])):
+    for folder in part_folders(path):
         if (folder / "images").is_dir() and next((folder / "labels").rglob("*.txt"), None):
             return True
     beside = (file.with_suffix(".txt").exists() for suffix in ("jpg", "png") for file in path.glob(f"*.{suffix}"))

@@ -55,8 +55,8 @@ def import_(
         raise InputError("--class-level is for class folders, but a table gives these labels; leave it out")
     exclusion, account = Exclusion(exclude), Account("bags of vectors")
     if source.is_dir():
-        if not labels and (label_separator or {*named_headers(columns).values()} - {NONE}):
-            raise InputError(f"{source}: --columns and --label-separator are for a table; give one with --labels")
+        if label_separator and not labels:
+            raise InputError(f"{source}: --label-separator is for a table; give one with --labels")
         files, skipped, left_out = vector_files(source, [*filter(None, (labels, slides))], exclusion, account)
         places = [] if labels else places_of(source, [*files], class_level)
         rows = {name: [Row(name, place._asdict())] for name, place in zip(files, places, strict=False)}
@@ -71,6 +71,10 @@ def import_(
     if table := labels and read_labels(labels, slides, columns):
         rows = rows_by_bag(table, [*files], [*left_out, *(entry.name for entry in skipped)], skipped)
         account.columns, account.ignored_columns = account.columns | table.used, table.others
+    for role, header in named_headers(columns).items():
+        if header != NONE and ("name" if role == "path" else role) not in account.columns:
+            advice = "for one bag a patient, give --by-patient" if role == "bag" else "leave it out"
+            raise InputError(f"--columns {role}={header}: no table of this command has a {role} column; {advice}")
     members = _patients(rows) if by_patient else {name: [name] for name in rows}
     rows = {bag: [row for name in names for row in rows[name]] for bag, names in members.items()}
     classes, matrix = label_matrix(

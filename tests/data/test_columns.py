@@ -6,8 +6,8 @@ import pytest
 from helpers import write_csv
 
 from mmil.data.datasets import read_data
-from mmil.data.options import require_usable
 from mmil.data.split_tables import read_split
+from mmil.data.usage import require_usable
 from mmil.errors import InputError
 
 
@@ -51,14 +51,23 @@ def test_a_name_that_is_given_never_falls_back():
         read(("path", "class", "species"), ("a", "x", "y"), columns="label=speceis")
 
 
+def test_headers_that_differ_only_in_a_sign():
+    assert read(("path", "ER+", "ER-"), ("a", "x", "y"), columns="label=ER-").classes == ["y"]
+
+
 def test_a_role_that_no_table_of_the_command_has_is_refused():
     Path("f.h5").write_bytes(b"\x89HDF")
     require_usable({"data": Path("photos"), "boxes": Path("b.csv"), "columns": "label=Kind,x0=Left"})
     require_usable({"stores": [Path("f.h5")], "split": Path("s.csv"), "columns": "split=Fold"})
+    table = Path(write_csv("t.csv", ("path", "set", "note"), ("a", "train", "x"), ("b", "val", "y")))
+    require_usable({"data": table, "split": Path("s.csv"), "columns": "split=Fold"})
+    assert [bag.split for bag in read_data(table, {"columns": "split=Fold"}).bags] == ["", ""]
+    assert [bag.split for bag in read_data(table).bags] == ["train", "test"]
     for arguments in (
+        {"data": table, "columns": "split=Fold"},
         {"data": Path("photos"), "columns": "x0=Left"},
         {"stores": [Path("f.h5")], "split": Path("s.csv"), "columns": "group=site"},
-        {"data": Path("f.h5"), "exclude": "*.png", "class_level": None},
+        {"data": Path("f.h5"), "exclude": "*.png", "class_level": None, "images": None, "label_separator": None},
     ):
         with pytest.raises(InputError, match=r"--columns|--exclude"):
             require_usable(arguments)
@@ -74,6 +83,7 @@ def test_a_role_that_no_table_of_the_command_has_is_refused():
         (["1", "1.0", "0", "0.0"], ["0", "1"]),
         (["0.5", "1.0"], ["0.5", "1.0"]),
         (["01", "02"], ["01", "02"]),
+        (["[cat, big dog]", "[3 4]", '["1 2"]'], ["1 2", "3", "4", "big dog", "cat"]),
         (["red", '{"choices": ["red", "dark blue"]}'], ["dark blue", "red"]),
         (['[{"x": 1.5, "rectanglelabels": ["red"]}]', "['a b' 'c']", "('a b',)"], ["a b", "c", "red"]),
     ],
@@ -90,6 +100,7 @@ def test_label_cells(cells, classes):
         ["1;mammalia;canidae;fox", "2;mammalia;cervidae;deer"],
         ["clear wood", "haze wood", "clear wood road", "haze wood road", "clear road", "haze road"],
         ['[{"x": 1}]', "b"],
+        ["[0, 1, 0]", "[1, 0, 0]"],
         [f"0.{i}7" for i in range(30)],
     ],
 )
@@ -122,7 +133,7 @@ def test_images_are_found_where_they_are_unique(cell):
     touch("train_images/01.png", "train_images/02.png", "test_images/01.png")
     rows = ("image_id", "label"), (cell.format("01"), "a"), (cell.format("02"), "b")
     assert read(*rows, name="train.csv").names == ["train_images/01.png", "train_images/02.png"]
-    assert read(*rows, images_=Path("train_images")).names == ["01.png", "02.png"]
+    assert read(*rows, images=Path("train_images")).names == ["01.png", "02.png"]
     if "train" not in cell:
         with pytest.raises(InputError, match=r"could be .* --images"):
             read(*rows)
@@ -130,7 +141,8 @@ def test_images_are_found_where_they_are_unique(cell):
 
 def test_a_lost_image_does_not_become_its_namesake():
     touch("cat/1.png", "cat/3.png", "dog/2.png")
-    assert read(("path",), ("cat/1.png",), ("cat/2.png",), ("cat/3.png",)).names[1] == "cat/2.png"
+    catalog = read(("path",), ("cat/1.png",), ("cat/2.png",), ("cat/3.png",))
+    assert catalog.names[1:2] == catalog.account.missing == ["cat/2.png"]
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_masks_are_truth_and_never_photos(photo, its_mask):
 
 @pytest.mark.parametrize("top", ["", "images/", "seg_train/images/"])
 def test_photos_stay_photos_whatever_their_names(top):
-    names = [f"{top}{c}/{i}.png" for c in ("mask", "face", "face_mask", "label") for i in range(3)]
+    names = [f"{top}{c}/{i}.png" for c in ("mask", "face", "face_mask", "truth") for i in range(3)]
     photos(*names, f"{top}mask/0_left.png", f"{top}mask/1.jpg")
     assert len(read()) == 14
 
@@ -146,6 +146,12 @@ def test_overlays_are_neither_photos_nor_masks():
     photos("a/1.png", "a/1_overlay.png", "b/2.png", "annotated/2.png")
     assert mmil.info("d")["passed_over"] == {"annotation pictures": ["a/1_overlay.png", "annotated/2.png"]}
     assert mmil.info("d")["masked"] == 0
+
+
+def test_a_mask_whose_photo_is_gone_is_no_photo():
+    photos("a/1.png", "b/2.png")
+    mask("a/1_mask.png"), mask("a/7_mask.png")
+    assert (len(read()), mmil.info("d")["passed_over"]) == (2, {"masks of no image": ["a/7_mask.png"]})
 
 
 def test_mvtec():
@@ -200,11 +206,11 @@ def test_info_from_the_command_line():
 
 @pytest.mark.parametrize(
     "options",
-    [{"images_": "d"}, {"label_separator": ","}, {"columns": "group=site"}, {"exclude": "x"}, {"class_level": 2}],
+    [{"images": "d"}, {"label_separator": ","}, {"columns": "group=site"}, {"exclude": "x"}, {"class_level": 2}],
 )
 def test_an_option_that_cannot_apply_is_refused(options):
     folders("a", "b")
-    with pytest.raises(InputError, match=f"--{next(iter(options)).strip('_').replace('_', '-')}"):
+    with pytest.raises(InputError, match=f"--{next(iter(options)).replace('_', '-')}"):
         mmil.info("d", **options)
 
 
