@@ -50,6 +50,7 @@ def run(
             )
     if executor == "slurm":
         return run_on_slurm(plan, slurm)
+    plan.require_device()
     results.begin()
     returned = [results.perform(step) for step in plan.steps]
     results.remove_stale_files(plan.steps)

@@ -12,6 +12,7 @@ from mmil.features.settings import descriptor_names
 from mmil.keywords.vectors import vector_settings
 from mmil.messages import log
 from mmil.models.kinds import choose_kind
+from mmil.models.mil_network.model import MilNetwork
 from mmil.models.options import TrainsOn
 from mmil.models.tagger import nouns_learnt
 from mmil.options import changed_options, flag
@@ -61,12 +62,23 @@ class Plan:
     def _paper_features(self) -> bool:
         return bool(descriptor_names(self.options.get("features", BACKBONE)))
 
+    @property
+    def _backbone(self) -> str | None:
+        if self._paper_features:
+            return BACKBONE if self.regions == "segments" else None
+        return str(self.options.get("features", BACKBONE))
+
+    def require_device(self) -> None:
+        """For a run on this machine, where the first stage that uses --device may come late."""
+        if self.options.get("device", "auto") not in ("auto", "cpu"):
+            from mmil.compute.devices import choose_device
+
+            choose_device(self.options["device"])
+
     def fetch_weights(self) -> None:
         """Before jobs are submitted, since a compute node may have no network."""
-        if not self._paper_features or self.regions == "segments":
-            backbone_settings(
-                BACKBONE if self._paper_features else self.options.get("features", BACKBONE), None, 1, False
-            )
+        if self._backbone:
+            backbone_settings(self._backbone, None, 1, crop=False)
         corpus = KeywordSource(cast(KeywordOptions, self.options)).corpus
         if corpus and (self._paper_features or self.options.get("crop") or is_hdf5(corpus)):
             locate_again(search_settings({}, corpus))
@@ -110,7 +122,9 @@ class Plan:
             )
         route = choose_route(self.route, self._paper_features, self.options)
         tokens = not self._paper_features and not self.options.get("crop")
-        choose_kind(self.options, TrainsOn(encodings=route == "codebook", tokens=tokens))
+        kind = choose_kind(self.options, TrainsOn(encodings=route == "codebook", tokens=tokens))
+        if not (self._backbone or kind is MilNetwork):
+            self._refuse_accelerators()
         if route == "codebook":
             check_codebook_options(self.options)
         split = {"split": self._add_split()}
@@ -120,6 +134,11 @@ class Plan:
         predictions = [self.results.store("predictions")]
         self._add("evaluate", predictions, out=None, options=self._only("columns", "jobs") | split)
         self._add_report(trained_on)
+
+    def _refuse_accelerators(self) -> None:
+        for name, met in (("device", ("auto", "cpu")), ("precision", ("auto", "float32")), ("gpus", ("0",))):
+            if self.options.get(name) not in (None, *met):
+                raise InputError(f"{flag(name)} is for a backbone or the network; paper features and SVMs use neither")
 
     def _add_split(self) -> Path | None:
         """The table that the fits are given: the user's or a drawn one. None leaves it to the data set's own split."""

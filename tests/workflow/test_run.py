@@ -36,7 +36,7 @@ def hand_made_split(path="out/split.csv"):
     return Path(write_csv(path, ("name", "split"), *rows))
 
 
-@pytest.mark.parametrize("name", ["features.h5", "codebook.h5", "model.h5", "report.html", "split.csv"])
+@pytest.mark.parametrize("name", ["features.h5", "codebook.h5", "model.h5", "predictions.h5", "report.html", "split.csv"])
 def test_a_foreign_file_at_any_output_is_refused_at_once(data, name):
     Path("out").mkdir()
     Path("out", name).write_text("my notes")
@@ -51,6 +51,12 @@ def test_a_foreign_file_at_any_output_is_refused_at_once(data, name):
         ({"route": "network", "clusters": 3}, "--clusters"),
         ({"size": 224}, "--size"),
         ({"threshold": 1}, "--threshold"),
+        ({"learning_rate": 0.1}, "--learning-rate"),
+        ({"route": "network", "cost": 1}, "--cost"),
+        ({"route": "network", "finetune": True}, "--finetune"),
+        ({"method": "kmeans", "sigma": 2}, "--sigma"),
+        ({"device": "cuda"}, "--device"),
+        ({"route": "network", "device": "cuda:99"}, "cuda:99"),
         ({"nouns": 5}, "--nouns"),
         ({"dry_run": True}, "--dry-run"),
         ({"qos": "long"}, "--qos"),
@@ -102,7 +108,7 @@ def test_its_own_split_is_kept_up_to_date_until_it_is_edited(data):
 def test_another_route_removes_only_what_a_run_wrote_and_no_longer_reads(data):
     run(data, regions="grid")
     first = visible()
-    assert {"regions.h5", "codebook.h5", "encodings.h5", "split.csv"} < first
+    assert {"regions.h5", "codebook.h5", "encodings.h5", "predictions.h5", "split.csv"} < first
     mmil.learn_codebook("out/features.h5", "out/codebook.h5", method="kmeans", words=3)  # now it is the user's
     mmil.run("out/regions.h5", "out", features="lab", classifier="svm", split="out/split.csv")
     assert visible() == first - {"encodings.h5"}

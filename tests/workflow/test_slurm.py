@@ -47,11 +47,11 @@ def test_a_run_equals_a_local_one_and_only_what_is_missing_is_submitted(chain, t
     figures = run()
     assert submitted(caplog) == [
         *("2 shards of features", "features, split", "2 shards of codebook", "codebook", "2 shards of encodings"),
-        "encodings, model, evaluate, report",
+        *("encodings, model", "2 shards of predictions", "predictions, evaluate, report"),
     ]
-    for name in ("features", "codebook", "encodings", "model"):
+    for name in ("features", "codebook", "encodings", "model", "predictions"):
         assert_same_arrays(out / f"{name}.h5", chain / f"{name}.h5")
-    assert figures == json.loads(json.dumps(mmil.evaluate(chain / "encodings.h5", model=chain / "model.h5")))
+    assert figures == json.loads(json.dumps(mmil.evaluate(chain / "predictions.h5")))
     assert (run(wait=False), submitted(caplog)) == (figures, [])
 
     before = stamp(out / "shards/features.0-of-2.h5")
@@ -77,7 +77,7 @@ def test_options_reach_the_jobs_and_queued_jobs_are_not_submitted_again(regional
         assert queue[0].startswith(f"{ids[0]}_[0-2%3] other 1:30:00 3G gres:gpu:1")
         assert f"afterok:{ids[0]}" in queue[1]
         assert mmil.run(regional / "data", "out", features=tiny_backbone, executor="slurm") == {"jobs": ids}
-        assert len(slurm("squeue", "--noheader").splitlines()) == 2
+        assert len(slurm("squeue", "--noheader").splitlines()) == len(ids) == 4
     finally:
         slurm("scancel", "--partition", "other")
         drained()
@@ -121,7 +121,7 @@ def test_what_cannot_work_is_refused_and_a_failed_job_is_reported(tmp_path):
     offline.pop("HF_HUB_CACHE", None)
     assert "mmil download" in cli("run", data, "-o", "out", "--executor", "slurm", status=2, env=offline).stderr
     with pytest.raises(mmil.InputError, match=r"Slurm refused the job: .*nowhere"):
-        mmil.run(data, "out", features="lab", executor="slurm", gpus="1", gpu_partition="nowhere")
+        mmil.run(data, "out", features="lab", route="network", executor="slurm", gpus="1", gpu_partition="nowhere")
     assert not slurm("squeue", "--noheader")
     for path in data.glob("dots/*"):
         path.write_bytes(path.read_bytes()[:60])
