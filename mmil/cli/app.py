@@ -13,6 +13,7 @@ import typer
 from mmil import __version__
 from mmil.cli import printing
 from mmil.commands import COMMANDS, public
+from mmil.data.options import require_usable
 from mmil.errors import InputError
 from mmil.messages import to_standard_error
 from mmil.options import command_name, flag
@@ -41,6 +42,7 @@ def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
 def _command(stage: Callable[..., Any]) -> Callable[..., None]:
     def command(**arguments: Any) -> None:
         as_json = arguments.pop("json", False)
+        require_usable(arguments)
         result = stage(**arguments)
         printing.show(stage.__name__, result, as_json)
 

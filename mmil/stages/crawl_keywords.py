@@ -57,7 +57,7 @@ def crawl_keywords(
     """
     words = _vocabulary_with_lemmas(vocabulary) if vocabulary else None
     source, hardware = KeywordSource(options), Hardware(device, precision)
-    with open_data(data, options, negative_label, "features", "regions") as whole:
+    with open_data(data, options, negative_label, "features", "regions", shard_ok=True) as whole:
         source.check(data, whole.catalog, neighbours)
         if isinstance(whole, Store):
             whole.leave_out("instances/features", "instances/boxes", "regions/boxes", "regions/image")
@@ -116,7 +116,7 @@ def _as_instances(item: Item) -> Arrays:
 
 
 def _report_gaps(out: Path) -> None:
-    with Store(out) as store:
+    with Store(out, shard_ok=True) as store:
         if not len(names := store.array("bags/name")):
             return
         gaps = {

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
-from mmil.data.options import DataOptions
+from mmil.data.options import DataOptions, require_usable
 from mmil.errors import InputError
 from mmil.options import Help, changed_options, flag, options_for, passes_options_to, stage
 from mmil.sources.files import open_data
@@ -39,9 +39,12 @@ def run(
         raise InputError(f"{out}: is the input folder; choose another output")
     if executor == "local" and (unused := changed_options(options, [Slurm])):
         raise InputError(f"{flag(unused[0])} is for a cluster; add --executor slurm")
+    require_usable(options | {"data": data})
     slurm, results = Slurm(**options_for(Slurm, options)), ResultsFolder(out)
     with results.marked():
-        with open_data(data, cast(DataOptions, options), options.get("negative_label"), "regions") as source:
+        with open_data(
+            data, cast(DataOptions, options), options.get("negative_label"), "regions", shard_ok=False
+        ) as source:
             catalog = source.catalog
         plan = Plan(data, catalog, results, route, regions, options)
         if options.get("dry_run"):

@@ -11,15 +11,15 @@ from typing import Any
 
 from mmil.compute.digests import digest_of
 from mmil.compute.notes import read_note, write_note
+from mmil.data.folders import RUN_RECORD
 from mmil.errors import InputError, some
 from mmil.messages import log
 from mmil.reports import REPORT_START
+from mmil.sources.files import described
 from mmil.stores.freshness import stamp
 from mmil.stores.kinds import KINDS
 from mmil.stores.outputs import refuse_overwriting
 from mmil.workflow.steps import Step
-
-RUN_RECORD = ".mmil-run.json"
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class ResultsFolder:
         """Run a step, and record what it writes here. DATA has been described by then."""
         before = {file: stamp(file) for file in step.outputs if file.parent == self.path}
         try:
-            return step()
+            with described():
+                return step()
         finally:
             if written := [file for file in before if stamp(file) not in (before[file], None)]:
                 write_note(self.path / RUN_RECORD, self._record() | {file.name: _fingerprint(file) for file in written})

@@ -13,7 +13,7 @@ from mmil import errors
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (f"propose a -o b --max-regions {10**30}", "--max-regions must be at most 2147483647, not 1000"),
+        (f"train-classifier a -o b --epochs {10**30}", "--epochs must be at most 2147483647, not 1000"),
         (f"split a -o b --seed {10**400}", "--seed must be at most 4294967295, not 1000"),
         ("learn-codebook a -o b --memory 1e300", "--memory must be at most 1000000, not 1e+300"),
         ("learn-codebook a -o b --lambda 1e-300", "--lambda must be "),

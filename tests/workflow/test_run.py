@@ -36,7 +36,9 @@ def hand_made_split(path="out/split.csv"):
     return Path(write_csv(path, ("name", "split"), *rows))
 
 
-@pytest.mark.parametrize("name", ["features.h5", "codebook.h5", "model.h5", "predictions.h5", "report.html", "split.csv"])
+@pytest.mark.parametrize(
+    "name", ["features.h5", "codebook.h5", "model.h5", "predictions.h5", "report.html", "split.csv"]
+)
 def test_a_foreign_file_at_any_output_is_refused_at_once(data, name):
     Path("out").mkdir()
     Path("out", name).write_text("my notes")
@@ -114,3 +116,17 @@ def test_another_route_removes_only_what_a_run_wrote_and_no_longer_reads(data):
     assert visible() == first - {"encodings.h5"}
     mmil.run(data, "out", features="lab", classifier="svm", split=hand_made_split("other/split.csv"))
     assert visible() == first - {"encodings.h5", "regions.h5", "split.csv"}
+
+
+def test_data_is_described_once_and_a_results_folder_inside_it_is_never_a_class(data, caplog):
+    caplog.set_level("INFO")
+    for name in ("loss", "roc", "confusion"):
+        picture(data / f"results/{name}.png")
+    run(data, data / "results", regions="grid")
+    assert sum(message.startswith(f"{data}: ") for message in caplog.messages) == 1
+    before = stamp(data / "results/features.h5")
+    picture(data / "results/plots/more.png")
+    run(data, data / "results", regions="grid")
+    assert stamp(data / "results/features.h5") == before
+    for store in (data / "results/features.h5", mmil.extract(data, "f.h5", features="lab")):
+        assert mmil.info(store)["classes"] == {"bars": 6, "dots": 6}
