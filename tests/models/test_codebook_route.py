@@ -135,12 +135,12 @@ def test_several_labels_an_image(tmp_path):
 def test_run_redoes_only_what_changed(chain, tmp_path):
     def stamps(**options):
         mmil.run(chain / "data", "out", features="paper", **options)
-        return {path.stem: stamp(path) for path in (tmp_path / "out").iterdir() if path.suffix != ".html"}
+        return {path.stem: stamp(path) for path in (tmp_path / "out").iterdir() if path.suffix in (".h5", ".csv")}
 
     first = stamps(clusters=1)
     assert stamps(clusters=1) == first
-    assert {name for name, _ in stamps(clusters=1, cost=2).items() - first.items()} == {"model"}
-    assert {name for name, _ in stamps(clusters=2).items() - first.items()} == {"codebook", "encodings", "model"}
+    assert {name for name, _ in stamps(clusters=1, cost=2).items() - first.items()} == {"model", "predictions"}
+    assert {name for name, _ in stamps(clusters=2).items() - first.items()} == first.keys() - {"features", "split"}
 
 
 def test_boxes_follow_their_class_when_the_model_has_fewer_than_the_codebook(chain):

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_arrays, read_csv, rows_by_bag, write_csv, write_vectors
+from helpers import arrays, assert_same_arrays, read_csv, rows_by_bag, write_csv, write_vectors
 from PIL import Image
 
 import mmil
 from mmil.models import kinds
+from mmil.models.model import Scored
 
 ARCHIVE = Path(__file__).parents[1] / "archive/format-1"
 
@@ -119,3 +120,30 @@ def test_a_model_of_the_first_release_scores_as_it_did():
     row = read_csv(ARCHIVE / "svm.csv")[0]
     (result,) = mmil.load(ARCHIVE / "svm.h5").predict([ARCHIVE / row["name"]])
     assert result.scores == pytest.approx(scores_of(row), abs=0.01)
+
+
+def test_a_new_kind_is_one_class_and_one_entry(vector_bags, monkeypatch):
+    class FirstValue(mmil.Model):
+        name = "first"
+
+        @classmethod
+        def settings_for(cls, training, options, memory, seed):
+            return {"seed": seed}
+
+        @classmethod
+        def learn(cls, training, settings, resources, checkpoint):
+            return {"first/signs": np.array([-1, 1])}, np.full(training.catalog.labels.shape, np.nan)
+
+        def score(self, item, evidence):
+            return Scored((item.rows["instances/features"][:1, 1:2] - 3e-3) * self.header.learnt["first/signs"])
+
+    monkeypatch.setitem(kinds.KINDS, "first", FirstValue)
+    monkeypatch.setattr(kinds, "CLASSIFIERS", ["first"])
+    model = mmil.train_classifier(vector_bags, "m.h5", classifier="first")
+    assert mmil.evaluate(mmil.predict(vector_bags, "p.h5", model=model), include_seen=True)["accuracy"] > 0.95
+
+
+def test_a_run_leaves_every_bag_s_prediction_from_a_fit_that_did_not_see_it(regional):
+    store = arrays(regional / "predictions.h5")
+    assert store["bags/held_out"].tolist() == [split == "train" for split in store["bags/split"]]
+    assert len(store["bags/name"]) == 48
