@@ -12,7 +12,11 @@ __all__ = list(commands.PUBLIC_MODULES)
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'mmil' has no attribute {name!r}")
-    return commands.public(name)
+    if name not in commands.COMMANDS:
+        return commands.public(name)
+    from mmil.api import entry_point
+
+    return entry_point(name)
 
 
 def __dir__() -> list[str]:

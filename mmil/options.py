@@ -93,13 +93,21 @@ def stage(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        bound = signature.bind(*args, **kwargs)
-        for name, value in bound.arguments.items():
-            bound.arguments[name] = _checked(signature.parameters[name], value)
+        bound = checked_arguments(checked, args, kwargs)
         return function(*bound.args, **bound.kwargs)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]
     return checked
+
+
+def checked_arguments(
+    function: Callable[..., Any], args: Iterable[Any], kwargs: Mapping[str, Any]
+) -> inspect.BoundArguments:
+    """The arguments of a call of a stage, each held to its annotation."""
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    for name, value in bound.arguments.items():
+        bound.arguments[name] = _checked(bound.signature.parameters[name], value)
+    return bound
 
 
 def _with_groups_spelt_out(signature: inspect.Signature) -> inspect.Signature:

@@ -11,9 +11,9 @@ from typing import Annotated, Any, NoReturn, get_args
 import typer
 
 from mmil import __version__
+from mmil.api import entry_point
 from mmil.cli import printing
-from mmil.commands import COMMANDS, public
-from mmil.data.options import require_usable
+from mmil.commands import COMMANDS
 from mmil.errors import InputError
 from mmil.messages import to_standard_error
 from mmil.options import command_name, flag
@@ -42,7 +42,6 @@ def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
 def _command(stage: Callable[..., Any]) -> Callable[..., None]:
     def command(**arguments: Any) -> None:
         as_json = arguments.pop("json", False)
-        require_usable(arguments)
         result = stage(**arguments)
         printing.show(stage.__name__, result, as_json)
 
@@ -72,7 +71,7 @@ def build_app(names: Iterable[str]) -> typer.Typer:
         Example: mmil run photos -o results
         """
 
-    for stage in map(public, names):
+    for stage in map(entry_point, names):
         summary = inspect.cleandoc(stage.__doc__ or "").splitlines()[0]
         app.command(command_name(stage.__name__), short_help=summary)(_command(stage))
     return app

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
-from mmil.data.options import DataOptions, require_usable
+from mmil.data.options import DataOptions
 from mmil.errors import InputError
 from mmil.options import Help, changed_options, flag, options_for, passes_options_to, stage
-from mmil.sources.files import open_data
+from mmil.sources.files import Files, describe, open_data
 from mmil.stages.propose import Data, Method
 from mmil.workflow.plan import STAGES, Plan
 from mmil.workflow.results import ResultsFolder
@@ -39,21 +39,21 @@ def run(
         raise InputError(f"{out}: is the input folder; choose another output")
     if executor == "local" and (unused := changed_options(options, [Slurm])):
         raise InputError(f"{flag(unused[0])} is for a cluster; add --executor slurm")
-    require_usable(options | {"data": data})
     slurm, results = Slurm(**options_for(Slurm, options)), ResultsFolder(out)
     with results.marked():
-        with open_data(
-            data, cast(DataOptions, options), options.get("negative_label"), "regions", shard_ok=False
-        ) as source:
-            catalog = source.catalog
-        plan = Plan(data, catalog, results, route, regions, options)
+        reading, negative_label = cast(DataOptions, options), options.get("negative_label")
+        with open_data(data, reading, negative_label, "regions", quiet=True, shard_ok=False) as source:
+            plan = Plan(data, source.catalog, results, route, regions, options)
+        if executor == "local":
+            plan.require_device()
+        if isinstance(source, Files):  # only now, so that a refusal is the only line
+            describe(data, plan.catalog)
         if options.get("dry_run"):
             return dict(
                 results.perform(Step.of("crawl_keywords", data, out=results.store("keywords"), options=options))
             )
     if executor == "slurm":
         return run_on_slurm(plan, slurm)
-    plan.require_device()
     results.begin()
     returned = [results.perform(step) for step in plan.steps]
     results.remove_stale_files(plan.steps)

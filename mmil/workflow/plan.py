@@ -151,9 +151,10 @@ class Plan:
                     f"{here}: is not one that `run` wrote, and conflicts with {rivals[0]}; "
                     "move it away, or give only --split to use it"
                 )
-            log.info(f"{here}: is not one that `run` wrote, so it is kept, and used as --split")
             table = here
         if not check_split(self.catalog, self.data, self._table(table), **drawing, **self._only("seed")):
+            if table != self.options.get("split"):
+                log.info(f"{here}: is not one that `run` wrote, so it is kept, and used as --split")
             return table
         self._add("split", self.results.store("features"), out=here, options=self.options)
         return here

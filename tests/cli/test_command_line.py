@@ -25,7 +25,9 @@ def test_the_chain_of_commands_equals_run(chain):
         f"predict {chain}/data/dots --model model.h5 -o predictions.csv",
     ):
         done = cli(*command.split())
-        assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+        *description, closing = done.stderr.splitlines()
+        assert (done.stdout, closing.partition(":")[0]) == ("", command.split()[-1])
+        assert bool(description) == ("/data" in command)
     assert_same_arrays("model.h5", chain / "model.h5")
     assert {row["label"] for row in read_csv("predictions.csv")} == {"dots"}
     assert (
@@ -79,7 +81,7 @@ def test_every_stage_is_a_function_with_an_example():
         ("learn-codebook {chain}/features.h5 --portion 0 -o c.h5", "--portion must be above 0"),
         ("learn-codebook {chain}/features.h5 --split notes.txt -o c.h5", "notes.txt: no header line"),
         ("learn-codebook model.h5 -o c.h5", "model.h5: holds model, but this needs features"),
-        ("info notes.txt", "notes.txt: not an mmil store"),
+        ("info notes.txt", "notes.txt: no header line"),
         ("info foreign.h5", "foreign.h5: an HDF5 file, but not an mmil store"),
         ("info cut.h5", "cut.h5: the store is cut short"),
         ("info newer.h5", "newer.h5: format version 99 is newer"),
@@ -93,7 +95,8 @@ def test_bad_input_gets_one_line_and_damages_nothing(chain, tmp_path, command, m
     with h5py.File(shutil.copy("model.h5", "newer.h5"), "r+") as file:
         file.attrs["format_version"] = 99
     before = {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()}
-    [line] = cli(*command.format(chain=chain).split(), status=2).stderr.splitlines()
+    *description, line = cli(*command.format(chain=chain).split(), status=2).stderr.splitlines()
+    assert not description or (description[0].startswith(f"{chain}/data: ") and len(description) < 8)
     assert message in line
     assert {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,12 @@ def test_captions_take_no_option_of_a_search(chain, option):
     table = write_csv("t.csv", ("path", "caption"), (chain / "data/dots/0.png", "A dog"))
     with pytest.raises(mmil.InputError, match=f"^--{next(iter(option)).replace('_', '-')} is .*--source"):
         mmil.crawl_keywords(table, "k.h5", **option)
+
+
+def test_a_reading_option_that_nothing_uses_is_refused_from_python_too(chain):
+    with pytest.raises(mmil.InputError, match="--columns group=site"):
+        mmil.train_classifier(str(chain / "encodings.h5"), "model.h5", columns="group=site")
+    assert pickle.loads(pickle.dumps(mmil.train_classifier)) is mmil.train_classifier
 
 
 def test_a_missing_extra_is_refused_before_any_work(chain, monkeypatch):
