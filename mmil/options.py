@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
 from mmil.commands import public
+from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 
 P = ParamSpec("P")
@@ -94,7 +95,8 @@ def stage(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         bound = checked_arguments(checked, args, kwargs)
-        return function(*bound.args, **bound.kwargs)
+        with single_threaded_libraries():
+            return function(*bound.args, **bound.kwargs)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]
     return checked
