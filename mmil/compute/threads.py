@@ -16,8 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from mmil.compute.libraries import limit_worker_thread
-from mmil.compute.libraries import single_threaded_libraries as single_threaded_libraries
+from mmil.compute.libraries import limit_worker_thread, single_threaded_libraries
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -45,7 +45,7 @@ class Store:
 
     waiting = 0
 
-    def __init__(self, path: Path, *kinds: str, shard_ok: bool = True) -> None:
+    def __init__(self, path: Path, *kinds: str, shard_ok: bool = False) -> None:
         self.path = path
         self._layouts: dict[str, tuple[list[int], int]] = {}
         self._blocks: dict[tuple[str, int], np.ndarray] = {}

@@ -8,7 +8,8 @@ HOST = """
 import ctypes, sys, threading
 from concurrent.futures import ThreadPoolExecutor
 import cv2, numpy, threadpoolctl
-from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_order
 
 def on_a_new_thread(function):
     with ThreadPoolExecutor(1) as pool:

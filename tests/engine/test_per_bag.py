@@ -167,7 +167,8 @@ main()
     done = subprocess.run(
         [sys.executable, "-c", code, "extract", data, "--features", "paper", "-o", "f.h5"], capture_output=True
     )
-    assert (done.returncode, done.stderr.strip(), Path("f.h5").exists()) == (128 + number, b"", False)
+    assert (done.returncode, Path("f.h5").exists()) == (128 + number, False)
+    assert done.stderr.split()[-2:] == [b"groups:", b"none"]  # nothing follows the description of the data
     assert "1 bag reused" in cli("extract", data, "--features", "paper", "-o", "f.h5").stderr
     assert_same_arrays("f.h5", extract(data, "fresh.h5"))
 
