@@ -28,7 +28,7 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
         notes.append(f"INCLUDING {result['seen']} seen in training, so this is no fair test")
     elif result["seen"]:
         notes.append(f"{result['seen']} left out as seen in training (itself, a near-copy or its group)")
-    if result.get("unlisted"):
+    if result["unlisted"]:
         notes.append(f"{count(result['unlisted'], 'labelled bag')} not in the split, so neither trained on nor scored")
     if result["skipped"]:
         notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
@@ -67,7 +67,7 @@ def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
 
 
 def _beside(result: dict[str, Any], name: str) -> tuple[str, str]:
-    return " to ".join(map(percent, result["intervals"][name])), percent(result.get("chance", {}).get(name))
+    return " to ".join(map(percent, result["intervals"][name])), percent(result["chance"][name])
 
 
 def _confusion(classes: list[str], counts: list[list[int]]) -> Iterator[str]:

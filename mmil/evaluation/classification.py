@@ -1,6 +1,6 @@
 """The figures that `evaluate` gives for a classifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -93,10 +93,3 @@ def _commonest_answer(labels: np.ndarray) -> float:
     answers = np.packbits(labels > 0, axis=1)
     _, first, counts = np.unique(answers, axis=0, return_index=True, return_counts=True)
     return float((((labels > 0) == (labels[first[counts.argmax()]] > 0)) | (labels == 0)).all(axis=1).mean())
-
-
-def interval(statistic: Callable[[np.ndarray], Any], rows: np.ndarray) -> list[float]:
-    """The 95% bootstrap interval of a statistic of rows, one for each bag."""
-    rng = np.random.default_rng(0)
-    values = [statistic(rows[rng.integers(len(rows), size=len(rows))]) for _ in range(200)]
-    return np.nanpercentile(values, [2.5, 97.5]).tolist()

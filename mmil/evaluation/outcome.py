@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from mmil.data.catalog import Bag
 from mmil.evaluation.classification import classification_figures
 from mmil.evaluation.localisation import box_figures
-from mmil.evaluation.summary import merged as merged
-from mmil.evaluation.summary import units_of
+from mmil.evaluation.objects import object_figures, with_boxes_of_masks
+from mmil.evaluation.summary import merged, units_of
 from mmil.geometry.masks import Objects
 
 
@@ -38,7 +39,16 @@ class Outcome:
         scores, decided, labels = (self.columns[name] for name in ("scores", "decided", "labels"))
         unit = units_of(self.bags, labels) if intervals else None
         figures = classification_figures(scores, decided, labels, self.classes, self.negative_label, unit)
+        if "image" not in self.columns and self.objects is None:
+            return figures
+        bags = [
+            with_boxes_of_masks(bag, list(compress(self.classes, row > 0)), self.root)
+            for bag, row in zip(self.bags, labels, strict=True)
+        ]
         if "image" in self.columns:
-            boxes = box_figures(self.bags, self.columns["boxes"], self.columns["image"], self.classes, unit)
-            figures = merged(figures, boxes)
+            figures = merged(
+                figures, box_figures(bags, self.columns["boxes"], self.columns["image"], self.classes, unit)
+            )
+        if self.objects is not None:
+            figures = merged(figures, object_figures(bags, labels, self.classes, self.objects, self.root, unit))
         return figures

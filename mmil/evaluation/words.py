@@ -21,14 +21,13 @@ class Pair(NamedTuple):
     image: int = 0
 
 
-def word_figures(truth: Truth, tops: dict[int, list[Pair]], bags: Sequence[Bag] = ()) -> dict[str, Any]:
+def word_figures(truth: Truth, tops: dict[int, list[Pair]], bags: Sequence[Bag]) -> dict[str, Any]:
     """`tops` has each bag's best, or nothing, which is wrong. `truth` and `bags` are those of the whole catalog.
 
     A word is right if it is one of the bag's tags or a synonym of one. A pair is right if its box also has
     IoU >= 0.5 with a box of that tag; bags with no true box are left out of that figure. The guess to beat is the
     commonest tag, with a fixed box.
     """
-    bags = bags or [Bag("", ())] * len(truth.tags)
     tags, scored = [truth.tags[index] for index in tops], [bags[index] for index in tops]
     has_pairs = any(pair.box for pairs in tops.values() for pair in pairs)
     trials = np.array([(True, has_pairs and any(its_tags.values())) for its_tags in tags])

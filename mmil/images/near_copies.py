@@ -14,7 +14,7 @@ from mmil.images.alignment import distances
 
 _FREQUENCIES, _NEIGHBOURS, _LEAST_COSINE = 8, 6, 0.65
 _MOST_DISTANCE = 0.3
-_CHUNK = 4096
+_CHUNK = 512
 _CROWD_BAGS, _CROWD_SHARE = 8, 2 / 3
 
 

@@ -1,6 +1,5 @@
 """Which bags a stage trains on and which it scores, and the record of what a fit saw."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -12,8 +11,8 @@ import numpy as np
 from mmil.compute.digests import digest_of
 from mmil.data import splits
 from mmil.data.catalog import Bag, Catalog, settle_validation
-from mmil.data.path_tables import PATH, split_of
-from mmil.data.tables import Row, plain_name, read_table
+from mmil.data.split_tables import read_split
+from mmil.data.tables import plain_name
 from mmil.errors import InputError, some
 from mmil.messages import count, log
 from mmil.stores.contents import Header, Source, Stored
@@ -37,11 +36,7 @@ def parts_of(catalog: Catalog, store: Path, split: SplitTable | None, *histories
 
 
 def _from_table(catalog: Catalog, store: Path, table: SplitTable) -> np.ndarray:
-    rows: dict[str, list[Row]] = defaultdict(list)
-    split = table.path
-    for row in read_table(split, table.columns, {"name": ("name", "bag", *PATH), "split": ("split",)}):
-        rows[plain_name(row.cells["name"])].append(row)
-    listed = {name: split_of(name, its_rows) for name, its_rows in rows.items()}
+    split, listed = table.path, read_split(table.path, table.columns)
     names = [plain_name(name) for name in catalog.names]
     absent = sorted(listed.keys() - {*names, *(plain_name(entry.bag) for entry in catalog.skipped)})
     if len(absent) == len(listed):

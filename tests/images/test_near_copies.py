@@ -118,13 +118,14 @@ def test_near_copies_are_on_one_side_of_every_split(triplets):
     assert mmil.cross_validate([triplets], folds=3, method="kmeans", words="16")["accuracy"] < 0.75
 
 
-def test_evaluate_leaves_out_near_copies_and_counts_unlisted_bags(triplets):
+def test_evaluate_leaves_out_near_copies_and_counts_unlisted_bags(triplets, tmp_path):
     names = {name.split("/")[1].split(".")[0]: name for name in arrays(triplets)["bags/name"]}
     rows = [(names[f"{i}_photo"], "train") for i in range(20)] + [(names[f"{i}_small"], "test") for i in range(30)]
     model = mmil.train_classifier([triplets], "model.h5", split=write_csv("s.csv", ("name", "split"), *rows))
     assert arrays(model)["seen/appearance"].shape == (20, 1024)
-    result = mmil.evaluate([triplets], model=model)
-    assert (result["bags"], result["seen"], result["unlisted"]) == (10, 20, 40)
+    for given in (triplets, tmp_path / "data"):
+        result = mmil.evaluate([given], model=model)
+        assert (result["bags"], result["seen"], result["unlisted"]) == (10, 20, 40)
 
 
 @needs_shared
