@@ -60,13 +60,18 @@ class ModelInputs:
 
     @contextmanager
     def opened(
-        self, paths: list[Path], options: KeywordOptions, jobs: int | None, shard: str | None = None
+        self,
+        paths: list[Path],
+        options: KeywordOptions,
+        jobs: int | None,
+        shard: str | None = None,
+        shard_ok: bool = False,
     ) -> Iterator[Source]:
-        """Data sets or stores as the bags that the model scores."""
+        """Data sets or stores as the bags that the model scores. With `shard_ok`, the stores may be shards."""
         with ExitStack() as stack:
             kinds = "regions", "features", "encodings", "keywords"
             source, keywords = by_role(
-                [stack.enter_context(open_data(path, options, None, *kinds, shard_ok=True)) for path in paths]
+                [stack.enter_context(open_data(path, options, None, *kinds, shard_ok=shard_ok)) for path in paths]
             )
             if keywords and not self.takes_keywords:
                 raise InputError(f"{self._path}: was trained without keywords; leave them out")

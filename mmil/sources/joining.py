@@ -86,7 +86,7 @@ def open_stores(paths: list[Path], negative_label: str | None) -> Iterator[Store
     """What a model is trained from: encodings, features, keywords, or features and keywords."""
     with ExitStack() as stack:
         other, keywords = by_role(
-            [stack.enter_context(Store(path, "features", "encodings", "keywords", shard_ok=False)) for path in paths]
+            [stack.enter_context(Store(path, "features", "encodings", "keywords")) for path in paths]
         )
         base = other or keywords
         assert isinstance(base, Store)

@@ -31,7 +31,7 @@ def encode(
 
     Example: mmil encode features.h5 --codebook codebook.h5 -o encodings.h5
     """
-    with Store(features, "features", shard_ok=True) as store, Store(codebook, "codebook", shard_ok=False) as codes:
+    with Store(features, "features", shard_ok=True) as store, Store(codebook, "codebook") as codes:
         require_made_alike(store, codes.recipe, codebook)
         if levels and levels > 1 and store.catalog.bags and "instances/boxes" not in store.shapes():
             raise InputError(f"{features}: its instances have no boxes, so there is no pyramid; leave --levels out")

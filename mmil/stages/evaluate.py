@@ -74,7 +74,7 @@ def evaluate(
         with loaded.inputs.opened(stores, options, jobs) as bags:
             locate = has_true_objects(bags.catalog) and loaded.can_locate(bags.header.kind)
             return scored(Predicted(loaded, bags, locate))
-    with Store(stores[0], shard_ok=False) as store:
+    with Store(stores[0]) as store:
         if store.kind not in ("predictions", "regions", "keywords", "pairs"):
             raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
         if len(stores) > 1:

@@ -67,7 +67,7 @@ def pair_regions(
     if save_model and save_model.resolve() == out.resolve():
         raise InputError(f"{out}: the pairs and the tagger need a file each")
     hardware, inputs = Hardware(device, precision), [features, keywords, model, split]
-    with Store(features, "features", shard_ok=False) as regions, Store(keywords, "keywords") as words:
+    with Store(features, "features") as regions, Store(keywords, "keywords") as words:
         joined = WithKeywords(regions, words)
         settings: dict[str, Any] = {"keywords": joined.header.recipe["crawl-keywords"]}
         if model:

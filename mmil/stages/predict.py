@@ -75,7 +75,7 @@ def predict(
         )
     if held_out and (lacking := loaded.settings["bags"] - len(loaded.held_out_scores.digest)):
         log.warning(f"{model}: has no held-out score for {count(lacking, 'training bag')}, which it scores itself")
-    with loaded.inputs.opened(inputs, options, jobs, shard) as bags:
+    with loaded.inputs.opened(inputs, options, jobs, shard, shard_ok=True) as bags:
         can_locate, named = loaded.can_locate(bags.header.kind), loaded.inputs.takes_keywords
         if (boxes or instances or use_labels) and not can_locate:
             raise InputError(f"{model}: finds no boxes in {bags.path}; that takes features or images, and a MIL model")

@@ -51,7 +51,7 @@ def report(
         raise InputError("--figure-format is for the plots that --figures saves; add --figures DIR")
     figure_format = figure_format or "png"
     with ExitStack() as stack:
-        opened = [stack.enter_context(Store(path, shard_ok=False)) for path in dict.fromkeys(stores)]
+        opened = [stack.enter_context(Store(path)) for path in dict.fromkeys(stores)]
         if not any(store.kind == "model" for store in opened):
             refuse_options({"device": device != "auto", "precision": precision != "auto"}, "is for running a model")
         output = stack.enter_context(claim(out, REPORT_START.encode(), stores))

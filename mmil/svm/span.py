@@ -10,7 +10,8 @@ import numpy as np
 import scipy.linalg
 
 from mmil.compute.halves import as_rows, widen
-from mmil.compute.threads import in_order, single_threaded_libraries
+from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_order
 
 _RIDGE = 1e-4  # copies of a row would make X X' singular
 _BLOCK = 512
