@@ -1,6 +1,7 @@
 """Scores of every object found against the true ones: detection mAP, Dice, and how well objects are counted."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from mmil.metrics.intervals import Figure
 from mmil.metrics.ranking import weighted_average_precision
 
 LEAST_IOU = 0.5
+_SPECK = 10  # pixels: a smaller piece of a mask is a slip of the brush, unless the mask has no larger
 
 
 class _Truth(NamedTuple):
@@ -32,7 +34,9 @@ def with_boxes_of_masks(bag: Bag, present: Sequence[str], root: str) -> Bag:
             return image
         from scipy import ndimage
 
-        pieces = ndimage.find_objects(ndimage.label(mask, np.ones((3, 3)))[0])
+        numbered = ndimage.label(mask, np.ones((3, 3)))[0]
+        areas = np.bincount(numbered[mask])[1:]
+        pieces = compress(ndimage.find_objects(numbered), (areas >= _SPECK) | (areas < _SPECK).all())
         boxes = [(across.start, down.start, across.stop, down.stop) for down, across in pieces]
         return image._replace(objects=tuple(TrueBox(present[0], box, False) for box in boxes))
 

@@ -5,6 +5,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from mmil.data.catalog import Bag, Image, TrueBox
+from mmil.evaluation.objects import with_boxes_of_masks
 from mmil.evaluation.outcome import Outcome
 from mmil.geometry.masks import Objects
 
@@ -62,6 +63,10 @@ def test_dice_by_hand_and_the_pieces_of_a_mask_as_true_boxes(tmp_path):
     mask = np.zeros((100, 100), bool)
     mask[:20, :20] = mask[50:70, 50:70] = True
     PIL.Image.fromarray(mask).save(tmp_path / "m.png")
+    mask[90, 90] = True
+    PIL.Image.fromarray(mask).save(tmp_path / "speck.png")
+    (image,) = with_boxes_of_masks(bag(masks=("speck.png",)), ["a"], tmp_path).images
+    assert [thing.box for thing in image.objects] == [LEFT, RIGHT]
     bags = [bag(masks=("m.png",)), bag(masks=("m.png",)), bag()]
     objects = [found((0, 0.9, LEFT), (0, 0.2, RIGHT), mask=[[1, 0]]), found((0, 0.8, RIGHT)), found((1, 0.1, LEFT))]
     figures = figures_of(bags, [[1, -1], [-1, 1], [-1, -1]], objects, tmp_path)
