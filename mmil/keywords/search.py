@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmil.compute.halves import narrow, widen
-from mmil.compute.jit import compiled
+from mmil.compute.neighbours import keep_best
 from mmil.compute.threads import in_order
 from mmil.features.scaling import unit
 
@@ -26,28 +26,11 @@ def nearest(queries: np.ndarray, corpus: np.ndarray, count: int, jobs: int | Non
         block = widen(block)
         scores, rows = np.full((len(block), count), -np.inf, np.float32), np.zeros((len(block), count), np.int64)
         for start in range(0, len(corpus), _ROWS):
-            _keep_best(block @ widen(corpus[start : start + _ROWS]).T, start, scores, rows)
+            keep_best(block @ widen(corpus[start : start + _ROWS]).T, start, scores, rows)
         return rows
 
     blocks = np.array_split(queries, -(-len(queries) // _QUERIES))
     return search(queries) if len(blocks) == 1 else np.concatenate(list(in_order(search, blocks, jobs)))
-
-
-@compiled
-def _keep_best(products: np.ndarray, start: int, scores: np.ndarray, rows: np.ndarray) -> None:
-    last = scores.shape[1] - 1
-    for q in range(len(products)):
-        for first in range(0, products.shape[1], 64):
-            run, bar, any_above = products[q, first : first + 64], scores[q, last], False
-            for j in range(len(run)):
-                any_above |= run[j] > bar
-            for j in range(len(run) if any_above else 0):
-                if run[j] > scores[q, last]:
-                    at = last
-                    while at and scores[q, at - 1] < run[j]:
-                        scores[q, at], rows[q, at] = scores[q, at - 1], rows[q, at - 1]
-                        at -= 1
-                    scores[q, at], rows[q, at] = run[j], start + first + j
 
 
 def are_copies(own: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -150,20 +150,20 @@ class ModelInputs:
     @contextmanager
     def _with_keywords(self, source: Source, options: KeywordOptions, jobs: int | None) -> Iterator[Source]:
         """The bags with their keywords, found as the model's were, if it takes any."""
-        where = KeywordSource(options)
+        keyword_source = KeywordSource(options)
         if not self.takes_keywords:
-            if where.source:
+            if keyword_source.source:
                 raise InputError(f"{self._path}: was trained without keywords; leave them out")
             yield source
             return
         crawl = self._recipe["crawl-keywords"]
         searched = crawl["search"] or crawl.get("service")
-        if where.source and not searched:
+        if keyword_source.source and not searched:
             raise InputError(f"{self._path}: learnt from images' own captions; leave --source out")
-        if searched and not where.source:
+        if searched and not keyword_source.source:
             raise InputError(f"{self._path}: needs keywords; give their store too, or the --source to search")
         vocabulary = {*self._header.learnt["vocabulary/word"]} if crawl["vocabulary"] else None
-        with crawled(source, crawl, vocabulary, where, self._hardware, jobs) as bags:
+        with crawled(source, crawl, vocabulary, keyword_source, self._hardware, jobs) as bags:
             yield bags
 
 

@@ -26,14 +26,16 @@ TEMPERATURE = 0.15  # of the softmax that turns the neighbours' cosines into wei
 _SPARE = 20  # further candidates, in case the nearest are copies of the query
 
 
-def build_index(path: Path, where: KeywordSource, search: dict[str, Any], hardware: Hardware, jobs: int | None) -> Path:
+def build_index(
+    path: Path, keyword_source: KeywordSource, search: dict[str, Any], hardware: Hardware, jobs: int | None
+) -> Path:
     """Bring the index up to date. By default it lies in the user's cache, as the corpus may be read-only."""
     from platformdirs import user_cache_path
 
     key = digest_of(json.dumps([str(path.resolve()), identity(search)]).encode())[:12]
-    index = where.index or user_cache_path("mmil") / "corpora" / f"{path.resolve().name}-{key}.h5"
+    index = keyword_source.index or user_cache_path("mmil") / "corpora" / f"{path.resolve().name}-{key}.h5"
     return write_store(
-        _Described(Corpus(path, where.reading), BackboneExtractor(search, hardware, {})), index, [], jobs
+        _Described(Corpus(path, keyword_source.reading), BackboneExtractor(search, hardware, {})), index, [], jobs
     )
 
 

@@ -82,11 +82,11 @@ def crawled(
     images: Source,
     settings: dict[str, Any],
     vocabulary: set[str] | None,
-    where: KeywordSource,
+    keyword_source: KeywordSource,
     hardware: Hardware,
     jobs: int | None,
 ) -> Iterator[Keywords]:
-    with _text_source(images, settings, where, hardware, jobs) as (texts, fingerprint):
+    with _text_source(images, settings, keyword_source, hardware, jobs) as (texts, fingerprint):
         yield Keywords(images, texts, settings | {"texts": fingerprint}, vocabulary, hardware)
 
 
@@ -102,19 +102,19 @@ def search_settings(recipe: Recipe, corpus: Path) -> dict[str, Any]:
 
 @contextmanager
 def _text_source(
-    images: Source, settings: dict[str, Any], where: KeywordSource, hardware: Hardware, jobs: int | None
+    images: Source, settings: dict[str, Any], keyword_source: KeywordSource, hardware: Hardware, jobs: int | None
 ) -> Iterator[tuple[TextSource, str]]:
     """The source, and what tells its text from that of others."""
     root = Path(images.catalog.root)
-    if where.service:
+    if keyword_source.service:
         from mmil.sources.web import web_search
 
-        with web_search(where, root, settings["neighbours"], jobs) as web:
-            yield web, where.service
-    elif path := where.corpus:
+        with web_search(keyword_source, root, settings["neighbours"], jobs) as web:
+            yield web, keyword_source.service
+    elif path := keyword_source.corpus:
         search = settings["search"] or search_settings(images.header.recipe, path)
         if not is_hdf5(path):
-            path = build_index(path, where, search, hardware, jobs)
+            path = build_index(path, keyword_source, search, hardware, jobs)
         with Store(path, "corpus") as index:
             require_same_settings("extract", search, index.recipe["extract"], images.path, path)
             described = identity(images.header.recipe.get("extract", {})) == identity(search)

@@ -67,15 +67,15 @@ class Fetcher:
         return await self._get(url, max(self._gap, rules.delay), MOST_BYTES)
 
     async def _rules_of(self, url: httpx.URL) -> robots.Rules:
-        where, now = url.join("/robots.txt"), asyncio.get_running_loop().time()
-        since, task = self._rules.get(where, (now, None))
+        address, now = url.join("/robots.txt"), asyncio.get_running_loop().time()
+        since, task = self._rules.get(address, (now, None))
         if task is None or (task.done() and now - since > (_OUTAGE_SECONDS if task.exception() else _RULES_SECONDS)):
-            self._rules[where] = _, task = now, asyncio.create_task(self._read_rules(where))
+            self._rules[address] = _, task = now, asyncio.create_task(self._read_rules(address))
         return await task
 
-    async def _read_rules(self, where: httpx.URL) -> robots.Rules:
+    async def _read_rules(self, address: httpx.URL) -> robots.Rules:
         try:
-            _, reply = await _followed(where, partial(self._get, gap=0, most_bytes=robots.MOST_BYTES))
+            _, reply = await _followed(address, partial(self._get, gap=0, most_bytes=robots.MOST_BYTES))
         except TransientError as error:
             raise TransientError(f"robots.txt: {error}") from None
         return robots.Rules(reply.body if 200 <= reply.status < 300 else b"")
