@@ -18,7 +18,7 @@ _UNLABELLED = re.compile(
 )
 _PART = re.compile(r"(fold|split|batch|part)[ _-]?\d+", re.IGNORECASE)
 _RESULTS = re.compile("results|outputs?", re.IGNORECASE)
-_MOST_WRAPPERS = 8
+_MOST_WRAPPERS, _MOST_PARTS = 8, 4
 
 Folder = tuple[str, ...]
 
@@ -38,7 +38,12 @@ def read_class_folders(root: Path, exclusion: Exclusion, class_level: int | None
     if not paths:
         advice = f"{skipped[0].name}: {skipped[0].cause}" if skipped else "give one with a folder of images a class"
         raise InputError(f"{root}: no images in this folder; {advice}")
-    places = places_of(root, paths, class_level)
+    top = paths[0].partition("/")[0] + "/"
+    beside_masks = any(not mask.startswith(top) for each in masks.values() for mask in each)
+    if beside_masks and not class_level and all(path.startswith(top) for path in paths):  # as scans/ is beside masks/
+        places = places_of(root / top, [path.removeprefix(top) for path in paths], None)
+    else:
+        places = places_of(root, paths, class_level)
     classes, labels = label_matrix([[place.label] if place.label else [] for place in places])
     splits = settle_validation([place.split for place in places], labels)
     bags = [
@@ -159,9 +164,19 @@ def _require_classes(root: Path, children: dict[str, set[Folder]]) -> None:
     sets = [name for name, below in children.items() if _has_splits(below, True) and max(map(len, below)) > 1]
     if len(sets) > 1:
         raise InputError(f"{root}: holds several data sets ({some(sets)}); give one of them, or --class-level")
-    parts = [name for name, below in children.items() if _PART.fullmatch(name) and len(_children(below)) > 1]
+    inner = {name: frozenset(_children(below)) for name, below in children.items() if () not in below}
+    parts = [name for name, names in inner.items() if _PART.fullmatch(name) and len(names) > 1]
+    if len(inner) == len(children) <= _MOST_PARTS and len(shared := {*inner.values()}) == 1:
+        names = shared.pop()  # the same in each: a split under names that mmil does not know, perhaps
+        if len(names) > 1 and not any(
+            split_in(name)[0] or (re.search(r"\d", name) and names != {"0", "1"}) for name in names
+        ):
+            parts = [*inner]
     if len(parts) > 1:
-        raise InputError(f"{root}: {some(parts)} look like parts of a data set, not classes; give --class-level")
+        raise InputError(
+            f"{root}: {some(parts)} may be classes, or parts of a data set whose classes are "
+            f"{some(sorted(inner[parts[0]]))}; choose with --class-level"
+        )
     if sets and len(children) > 1:
         raise InputError(f"{root}: {sets[0]} is a data set with its own split; give that folder, or --class-level")
     if results := [name for name in children if _RESULTS.fullmatch(name)]:

@@ -8,9 +8,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,15 +19,15 @@ from mmil.data.folders import IMAGE_SUFFIXES, list_images, words_of
 
 PHOTO_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "pictures", "jpegimages", "rgb", "frames"}
 _MASK = "masks?|msk|seg|segs|segm|segmaps?|segmentations?|gt|gts|labels?|lbl|ann|anns|anno|trimaps?|mattes?|roi"
-_MASK += "|truth|outlines?|contours?"
+_MASK += "|segmented|binary|targets?|truth|outlines?|contours?"
 _DRAWN = "annotations?|annotated|overlays?|groundtruths?|superpixels|labelids|gtfine"
 _MASK_WORD = re.compile(f"{_MASK}|{_DRAWN}")
 _DRAWN_WORD = re.compile(_DRAWN)  # no class is called so
 _WORD = rf"(?:ground[ _-]?truth|{_MASK}|{_DRAWN})"
-_SUFFIX = re.compile(rf"(.+?)(?:[ _.-]+|(?<=\d))({_WORD})(?:[ _.-]?\d+|[_.-][a-z_]+)?", re.IGNORECASE)
+_SUFFIX = re.compile(rf"(.+?)(?:[ _.(-]+|(?<=\d))({_WORD})(?:[ _.-]?\d+|[_.-][a-z_]+)?\)?", re.IGNORECASE)
 _PREFIX = re.compile(rf"({_WORD})(?:[ _.-]+|(?=\d))(.+)", re.IGNORECASE)
 _PHOTO_AFFIX = re.compile(r"^(image|img)[ _.-]*|[ _.-](image|img|rgb|sat|raw|orig|original|leftimg8bit)$")
-_ANY_SUFFIX = re.compile(r"(.+)[ _.-]([^\W\d_]+)")
+_ANY_SUFFIX = re.compile(r"(.+)(?:[ _.-]|(?<=\d))([^\W\d_]+)")
 _LOSSY = ("jpg", "jpeg")
 _SAMPLE = 8
 
@@ -39,6 +39,9 @@ class _File(NamedTuple):
     extension: str
 
 
+# What makes a file suspect: a mask's word added to the name of a photo beside it; a folder named like masks; a lesser
+# hint in its name, such as another extension; or only that a file in another folder has its name.
+_Clue = Literal["affix", "folder", "hint", "namesake"]
 _Family = list[tuple[_File, _File | None]]  # files that may be masks, each with its photo if it has one
 
 
@@ -66,28 +69,36 @@ def _stem_and_affix(stem: str) -> tuple[str, str]:
         return match[1], match[2]
     if match := _PREFIX.fullmatch(stem):
         return match[2], match[1]
-    return stem, ""
+    return ("", stem) if _MASK_WORD.fullmatch(stem) else (stem, "")  # mask.png beside image.png
 
 
 @lru_cache(maxsize=4096)
-def _subject(folder: str) -> frozenset[str]:
+def _subject(folder: str) -> tuple[str, ...]:
     """The words of a path that parallel folders of photos and of masks have in common."""
-    return frozenset(word for word in words_of(folder) if word not in PHOTO_WORDS and not _MASK_WORD.fullmatch(word))
+    return tuple(word for word in words_of(folder) if word not in PHOTO_WORDS and not _MASK_WORD.fullmatch(word))
 
 
 class _Photos:
     """Files by their stems, to find the one that a mask is named after."""
 
     def __init__(self, files: Iterable[_File]) -> None:
-        self._by_stem: dict[str, dict[frozenset[str], list[_File]]] = defaultdict(dict)
+        self._by_stem: dict[str, dict[tuple[str, ...], list[_File]]] = defaultdict(dict)
         for file in files:
             for stem in {file.stem, _PHOTO_AFFIX.sub("", file.stem)}:
                 self._by_stem[stem].setdefault(_subject(file.folder), []).append(file)
 
     def beside(self, mask: _File, stem: str) -> _File | None:
         alike = self._by_stem.get(stem, {}).get(_subject(mask.folder), ())
-        others = (file for file in alike if file.folder == mask.folder and file != mask)
+        others = (file for file in alike if file.folder == mask.folder and file.path != mask.path)
         return min(others, key=lambda file: file.extension not in _LOSSY, default=None)
+
+    def namesake(self, file: _File) -> _File | None:
+        """The file of the same stem in the folder above, or else the only other one anywhere."""
+        above, found = file._replace(folder=file.folder.rpartition("/")[0]), self._by_stem[file.stem]
+        others = (
+            [files[0] for words, files in found.items() if words != _subject(file.folder)] if len(found) == 2 else []
+        )
+        return (self.beside(above, file.stem) if above.folder else None) or next(iter(others), None)
 
     def nearest(self, mask: _File, stems: Iterable[str]) -> _File | None:
         """The photo whose folders have most in common with the mask's. Of equals, a test image; else none."""
@@ -96,7 +107,7 @@ class _Photos:
             if own in found:
                 return found[own][0]
             ranked = sorted(
-                (len(own & words), "test" in words, -len(words), files[0]) for words, files in found.items()
+                (len({*own} & {*words}), "test" in words, -len(words), files[0]) for words, files in found.items()
             )
             return ranked[-1][-1] if len(ranked) < 2 or ranked[-1][:3] != ranked[-2][:3] else None
         return None
@@ -105,10 +116,9 @@ class _Photos:
 def find_masks(root: Path, paths: Iterable[str], account: Account) -> tuple[list[str], dict[str, tuple[str, ...]]]:
     """The photos among `paths`, and each photo's masks. Other annotation pictures are passed over."""
     files = [*map(_file, paths)]
-    families = _suspects(files)
     masks, aside = defaultdict(list), set()
-    for (folder, affix, _), pairs in families.items():
-        if verdict := _judge(root, folder, affix, pairs, files):
+    for (clue, name, _), pairs in _suspects(files).items():
+        if verdict := _judge(root, clue, name, pairs, files):
             for mask, photo in pairs:
                 aside.add(mask.path)
                 if photo and verdict == "masks":
@@ -119,58 +129,63 @@ def find_masks(root: Path, paths: Iterable[str], account: Account) -> tuple[list
     return photos, {photo: tuple(sorted(its_masks)) for photo, its_masks in masks.items()}
 
 
-def _suspects(files: list[_File]) -> dict[tuple[str, str, str], _Family]:
-    """By (folder, affix, extension), the files that may be masks. An affix that is no proof starts with ?."""
-    photos, families = _Photos(files), defaultdict[tuple[str, str, str], _Family](list)
-    folders = {file.folder for file in files}
-    elsewhere = (
-        _Photos(file for file in files if not _mask_folder(file.folder)) if any(map(_mask_folder, folders)) else photos
-    )
-    called_photos = (
-        _Photos(file for file in files if _holds_photos(file.folder))
-        if not all(map(_holds_photos, folders))
-        else photos
-    )
-    for file in files:
+def _suspects(files: list[_File]) -> dict[tuple[_Clue, str, str], _Family]:
+    """The files that may be masks, by their clue, the name that gave it, and their extension."""
+    photos, families = _Photos(files), defaultdict[tuple[_Clue, str, str], _Family](list)
+
+    @cache
+    def outside_masks() -> _Photos:
+        return _Photos(file for file in files if not _mask_folder(file.folder))
+
+    @cache
+    def called_photos() -> _Photos:
+        return _Photos(file for file in files if _holds_photos(file.folder))
+
+    def suspicion(file: _File) -> tuple[_Clue, str, _File | None] | None:
         stem, affix = _stem_and_affix(file.stem)
         if affix and (photo := photos.beside(file, stem)):
-            families["", affix, file.extension].append((file, photo))
-        elif folder := _mask_folder(file.folder):
+            return "affix", affix, photo
+        if folder := _mask_folder(file.folder):
             stems = stem, file.stem, _PHOTO_AFFIX.sub("", stem), *re.findall("(.+)[ _.-]", stem)
-            families[folder, "", file.extension].append((file, elsewhere.nearest(file, stems)))
-        elif affix:
-            families["", f"?{affix}", file.extension].append((file, elsewhere.nearest(file, [stem])))
-        elif photo := photos.beside(file, file.stem):
-            families["", "", file.extension].append((file, photo))
-        elif (match := _ANY_SUFFIX.fullmatch(file.stem)) and (photo := photos.beside(file, match[1])):
-            families["", f"?{match[2]}", file.extension].append((file, photo))
-        elif file.extension in _LOSSY or _holds_photos(file.folder):
-            continue
-        elif photo := called_photos.nearest(file, (stem, file.stem)):
-            families["", f"?{file.folder}", file.extension].append((file, photo))
+            return "folder", folder.rpartition("/")[2], outside_masks().nearest(file, stems)
+        if affix:
+            return "hint", affix, outside_masks().nearest(file, [stem])
+        if photo := photos.beside(file, file.stem):
+            return "hint", "", photo
+        if (match := _ANY_SUFFIX.fullmatch(file.stem)) and (photo := photos.beside(file, match[1])):
+            return "hint", match[2], photo
+        if file.extension in _LOSSY or _holds_photos(file.folder.rpartition("/")[2]):
+            return None
+        photo = photos.namesake(file) or (None if _holds_photos(file.folder) else called_photos().nearest(file, [stem]))
+        return ("namesake", file.folder, photo) if photo else None
+
+    for file in files:
+        if found := suspicion(file):
+            families[found[0], found[1], file.extension].append((file, found[2]))
     return families
 
 
-def _judge(root: Path, folder: str, affix: str, pairs: _Family, files: list[_File]) -> str:
+def _judge(root: Path, clue: _Clue, name: str, pairs: _Family, files: list[_File]) -> str:
     """What a family is: masks, annotation pictures, or blank for photos."""
     paired = [(mask, photo) for mask, photo in pairs if photo]
-    mostly_paired = 2 * len(paired) >= len(pairs)
-    if folder:
-        named = bool(_DRAWN_WORD.search("".join(words_of(folder.rpartition("/")[2]))))
-        # A folder within the photos' own, or parallel to one called images, is no class.
-        placed = mostly_paired and all(
-            folder.startswith(f"{photo.folder}/")
-            or (_holds_photos(photo.folder) > _holds_photos(folder) and _subject(photo.folder) <= _subject(mask.folder))
-            for mask, photo in paired
-        )
-        certain = mostly_paired and (named or placed)
-    else:
-        certain = bool(affix) and not affix.startswith("?")
+    placed = all(_within_or_parallel(mask, photo) for mask, photo in paired)
+    if clue == "namesake" and not placed and len({photo.folder for _, photo in paired}) == 1:
+        return ""  # two classes whose files are numbered alike
+    no_class = placed or _DRAWN_WORD.search("".join(words_of(name)))
+    certain = clue == "affix" or (clue == "folder" and 2 * len(paired) >= len(pairs) and no_class)
     if _look_like_masks(root, [mask for mask, _ in pairs]):
         others = [photo for _, photo in paired] or [file for file in files if not _mask_folder(file.folder)]
         if certain or (others and not _look_like_masks(root, others)):
             return "masks"
     return "annotation pictures" if certain else ""
+
+
+def _within_or_parallel(mask: _File, photo: _File) -> bool:
+    """Whether a mask's folder lies within the photo's, or parallel to one that is called images."""
+    parallel = _holds_photos(photo.folder) and not _holds_photos(mask.folder)
+    return mask.folder.startswith(f"{photo.folder}/") or (
+        parallel and {*_subject(photo.folder)} <= {*_subject(mask.folder)}
+    )
 
 
 def _look_like_masks(root: Path, files: list[_File]) -> bool:
@@ -187,7 +202,8 @@ def _look_like_masks(root: Path, files: list[_File]) -> bool:
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             continue
         if lossy:
-            flat = (np.minimum(pixels, 255 - pixels) < 12).all(axis=2).mean() > 0.9
+            even = (abs(np.diff(pixels, axis=1)) < 2).all(axis=2).mean()
+            flat = max(even, (np.minimum(pixels, 255 - pixels) < 12).all(axis=2).mean()) > 0.9
         else:
             counts = np.sort(np.unique(pixels @ 257 ** np.arange(pixels.shape[2]), return_counts=True)[1])
             same = (pixels[:, 1:] == pixels[:, :-1]).all(axis=2).mean()

@@ -1,6 +1,7 @@
 """Tables of image paths, with any of the columns label, caption, split, group, bag and mask."""
 
 from collections import defaultdict
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +116,9 @@ def _one_hot(table: Table, rows: BagRows, named: list[str]) -> tuple[list[str], 
                     if named:
                         raise InputError(f"{row.where}: {name} is {cells[name]}, not 0 or 1")
                     return label_matrix([()] * len(rows))
+    if not named:  # an empty column is no class
+        filled = (marks > -2).any(axis=0)
+        classes, marks = [*compress(classes, filled)], marks[:, filled]
     if not named and (len(classes) < 2 or not (marks == 1).any()):
         return label_matrix([()] * len(rows))
     # Absence is written 0, and then -1 is doubt; or -1; or only by a blank.

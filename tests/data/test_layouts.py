@@ -93,6 +93,7 @@ def test_which_folders_are_classes(layout):
             {"class_level": 3},
             "ok:train",
         ),
+        (["lernen/a", "lernen/b", "probe/a", "probe/b"], "classes are a, b", {"class_level": 1}, "lernen:"),
         (["cat", "dog", "results"], "is results a class", {"exclude": "results"}, "cat:"),
     ],
 )
@@ -111,6 +112,12 @@ def test_what_cannot_be_told_is_refused_and_an_option_settles_it(names, message,
         ("{c}/{i}.png", "{c}/{i}-GT.bmp"),
         ("{c}/{i}.png", "{c}/{i}_mask_1.png"),
         ("{c}/{i}.png", "{c}/{i}_lesion.png"),
+        ("{c}/{i}.png", "{c}/{i}m.png"),
+        ("{c}/{i}.png", "{c}/{i} (mask).png"),
+        ("{c}/{i}/image.png", "{c}/{i}/mask.png"),
+        ("scans/{c}/{i}.png", "labels/{c}/{i}.png"),
+        ("{c}/{i}.jpg", "{c}/bw/{i}.png"),
+        ("{c}/{c}{i}.jpg", "bw/{c}{i}.png"),
         ("{c}/{i}_sat.jpg", "{c}/{i}_mask.png"),
         ("{c}/img{i}.png", "{c}/mask{i}.png"),
         ("{c}/{i}.png", "{c}/masks/{i}.png"),
@@ -119,7 +126,7 @@ def test_what_cannot_be_told_is_refused_and_an_option_settles_it(names, message,
         ("{c}/{i}.jpg", "{c} GT/{i}.png"),
         ("{c}/{c}{i}.jpg", "mask/{c}{i}.png"),
         ("images/{c}/{i}.jpg", "SegmentationClass/{c}/{i}.png"),
-        ("images/{c}/{i}.jpg", "targets/{c}/{i}.png"),
+        ("images/{c}/{i}.jpg", "bw/{c}/{i}.png"),
         ("train/{c}/{i}.jpg", "train_masks/{c}/{i}_mask.gif"),
     ],
 )
@@ -131,7 +138,7 @@ def test_masks_are_truth_and_never_photos(photo, its_mask):
     write_csv("d/t.csv", ("path", "label"), *((name, c) for name, (c, _) in pairs.items()))
     catalog = read_data(Path("d"))
     assert catalog.classes == ["cat", "dog"]
-    for each in [catalog] if "targets" in its_mask else [catalog, read_data(Path("d/t.csv"))]:
+    for each in [catalog] if "bw" in its_mask else [catalog, read_data(Path("d/t.csv"))]:
         assert {bag.name: bag.images[0].masks for bag in each.bags} == {n: (m,) for n, (_, m) in pairs.items()}
 
 
@@ -152,6 +159,12 @@ def test_a_mask_whose_photo_is_gone_is_no_photo():
     photos("a/1.png", "b/2.png")
     mask("a/1_mask.png"), mask("a/7_mask.png")
     assert (len(read()), mmil.info("d")["passed_over"]) == (2, {"masks of no image": ["a/7_mask.png"]})
+
+
+def test_a_class_of_flat_drawings_is_a_class():
+    photos("shot/1.png", "shot/2.png", "real/3.png")
+    mask("stencil/1.png"), mask("stencil/2.png")
+    assert mmil.info("d")["classes"] == {"shot": 2, "real": 1, "stencil": 2}
 
 
 def test_mvtec():
