@@ -156,6 +156,8 @@ def _suspects(files: list[_File]) -> dict[tuple[_Clue, str, str], _Family]:
             return "hint", match[2], photo
         if file.extension in _LOSSY or _holds_photos(file.folder.rpartition("/")[2]):
             return None
+        if match and (photo := photos.nearest(file, [match[1]])):
+            return "hint", match[2], photo
         photo = photos.namesake(file) or (None if _holds_photos(file.folder) else called_photos().nearest(file, [stem]))
         return ("namesake", file.folder, photo) if photo else None
 

@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from mmil.data.bag_rows import BagRows, bags_of, require_group_chosen
-from mmil.data.bag_rows import split_of as split_of
 from mmil.data.catalog import SPLIT_NAMES, Account, Catalog, Image, label_matrix
 from mmil.data.folders import Exclusion
-from mmil.data.headers import GROUP, LABEL, SPLIT, named_headers, squashed
-from mmil.data.headers import PATH as PATH
+from mmil.data.headers import GROUP, LABEL, PATH, SPLIT, named_headers, squashed
 from mmil.data.labels import MISSING, label_sets
 from mmil.data.locating import images_folder, locate
 from mmil.data.masks import with_masks_nearby
@@ -118,7 +116,7 @@ def _one_hot(table: Table, rows: BagRows, named: list[str]) -> tuple[list[str], 
                     return label_matrix([()] * len(rows))
     if not named:  # an empty column is no class
         filled = (marks > -2).any(axis=0)
-        classes, marks = [*compress(classes, filled)], marks[:, filled]
+        classes, marks = [*compress(classes, np.ravel(filled))], marks[:, filled]
     if not named and (len(classes) < 2 or not (marks == 1).any()):
         return label_matrix([()] * len(rows))
     # Absence is written 0, and then -1 is doubt; or -1; or only by a blank.

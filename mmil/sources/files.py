@@ -78,7 +78,7 @@ def open_data(
     negative_label: str | None,
     *kinds: str,
     quiet: bool = False,
-    shard_ok: bool = True,
+    shard_ok: bool = False,
 ) -> Iterator[Source]:
     """DATA, which is described unless `quiet`; or a store of one of `kinds`."""
     if is_hdf5(path) and not kinds:
