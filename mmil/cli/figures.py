@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mmil.cli.columns import aligned
+from mmil.cli.alignment import aligned
 from mmil.evaluation.names import CLASS_FIGURES, FIGURES, percent
 from mmil.messages import count
 

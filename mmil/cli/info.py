@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mmil.cli.columns import aligned
+from mmil.cli.alignment import aligned
 from mmil.data.summary import summary_lines
 
 

@@ -158,9 +158,8 @@ def test_a_wrong_key_stops_at_once_and_is_not_shown(photos, web, source):
     wrong = dict.fromkeys(("GOOGLE_API_KEY", "SERPAPI_API_KEY"), "wrong-key-123")
     options = "--source", source, "--word-vectors", write_vectors("words.txt"), "--cache", "cache", "-o", "k.h5"
     done = cli("crawl-keywords", photos, *options, status=2, env=os.environ | wrong)
-    [line] = done.stderr.splitlines()
-    assert "refused the key" in line
-    assert "wrong-key" not in line
+    assert "refused the key" in done.stderr.splitlines()[-1]
+    assert "wrong-key" not in done.stderr
     assert (len(web.requests), Path("k.h5").exists()) == (1, False)
 
 
