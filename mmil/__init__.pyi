@@ -407,6 +407,23 @@ def dump(
 ) -> Iterator[Sequence[object]] | dict[str, Any]:
     """Print a store's main table as CSV."""
 
+def export(
+    store: _Path,
+    out: _Path,
+    *,
+    format: str,
+    least_score: float | None = None,
+    polygons: bool | None = False,
+    split: _Path | None = None,
+    root: _Path | None = None,
+    image_url: str | None = None,
+    side: int | None = None,
+    no_heat: bool | None = False,
+    microns_per_pixel: float | None = None,
+    jobs: int | None = None,
+) -> Path:
+    """Write files for other tools: masks, COCO, YOLO, Label Studio, MegaDetector, QuPath or pictures."""
+
 def merge(shards: _Path | Iterable[_Path], out: _Path) -> Path:
     """Join shards into what the command would have written without --shard."""
 

@@ -23,6 +23,7 @@ COMMANDS = (
     "report",
     "info",
     "dump",
+    "export",
     "merge",
     "download",
 )

@@ -3,9 +3,8 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mmil.data.bag_rows import bags_of, require_group_chosen
 from mmil.data.catalog import Account, Catalog, Image, TrueBox, labels_of_objects
@@ -120,39 +119,3 @@ def _nearby(path: Path, files: list[str]) -> Path:
     folders = [base / name for base in (here, here.parent) for name in below]
     sample = [file.replace("\\", "/") for file in files[:: -(-len(files) // 20)]]
     return max(folders, key=lambda folder: sum(os.path.isfile(folder / file) for file in sample))
-
-
-class ScoredBox(NamedTuple):
-    bag: int
-    image: int  # within the bag
-    label: str
-    score: float
-    box: list[int]
-
-
-def coco_of(catalog: Catalog, boxes: Iterable[ScoredBox]) -> dict[str, Any]:
-    boxes = list(boxes)
-    images = {image.path: image.size for bag in catalog.bags for image in bag.images}
-    image_ids = {path: number for number, path in enumerate(images, 1)}
-    category_ids = {label: number for number, label in enumerate(sorted({each.label for each in boxes}), 1)}
-    return {
-        "info": {"description": "Boxes predicted by mmil"},
-        "licenses": [],
-        "images": [
-            {"id": image_ids[path], "file_name": path, "width": w, "height": h} for path, (w, h) in images.items()
-        ],
-        "categories": [{"id": number, "name": label, "supercategory": ""} for label, number in category_ids.items()],
-        "annotations": [
-            {
-                "id": number,
-                "image_id": image_ids[catalog.bags[bag].images[image].path],
-                "category_id": category_ids[label],
-                "bbox": [x0, y0, x1 - x0, y1 - y0],
-                "area": (x1 - x0) * (y1 - y0),
-                "iscrowd": 0,
-                "segmentation": [],
-                "score": float(score),
-            }
-            for number, (bag, image, label, score, (x0, y0, x1, y1)) in enumerate(boxes, 1)
-        ],
-    }

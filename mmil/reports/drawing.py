@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from mmil.geometry.boxes import Size, rescale, working_size
-from mmil.geometry.masks import paste_mask
+from mmil.images.painting import draw_mask, heated
 from mmil.images.pictures import Picture
 from mmil.objects.heat import heat_maps
 
@@ -53,31 +53,13 @@ def photo(
     image = _shrunk(picture, side)
     if evidence:
         heat = heat_maps(evidence[0], evidence[1][:, None], picture.size, _CANVAS).reshape(_CANVAS, _CANVAS)
-        image = _heated(image, heat / max(heat.max(), 1e-9))
+        image = heated(image, heat / max(heat.max(), 1e-9))
     for mask, box in zip(masks, rescale(boxes.reshape(-1, 4), picture.size, image.size), strict=False):
-        if not mask.all():  # a full one says no more than its box
-            _outline(image, paste_mask(mask, box, image.size))
+        draw_mask(image, mask, box, _MASK_COLOUR)
     corners = 100 * boxes.reshape(-1, 4) / np.tile(picture.size, 2)
     return Photo(
         _jpeg(image), image.size, np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(1).tolist()
     )
-
-
-def _outline(image: Image.Image, mask: np.ndarray) -> None:
-    """Tint the mask, and draw its edge."""
-    inside = Image.fromarray(mask.astype(np.uint8) * 255)
-    edge = mask & (np.asarray(inside.filter(ImageFilter.MinFilter(3))) == 0)
-    image.paste(_MASK_COLOUR, mask=Image.fromarray(np.where(edge, 255, 60 * mask).astype(np.uint8)))
-
-
-def _heated(image: Image.Image, heat: np.ndarray) -> Image.Image:
-    """The evidence keeps its light and takes on a warm glow; the rest goes dim."""
-    smooth = Image.fromarray((255 * heat).astype(np.uint8)).filter(ImageFilter.GaussianBlur(1))
-    level = np.asarray(smooth.resize(image.size, Image.Resampling.BICUBIC), np.float32)[..., None]
-    level = np.minimum(1, 1.3 * level / max(level.max(), 1))
-    pixels = np.asarray(image, np.float32)
-    dim, lit = 0.5 * pixels + (4, 8, 26), 0.72 * pixels + (92, 52, 0)
-    return Image.fromarray(np.clip(dim + level * (lit - dim), 0, 255).astype(np.uint8))
 
 
 def cut_out(picture: Picture, box: np.ndarray, side: int) -> Image.Image:

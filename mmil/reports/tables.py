@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mmil.errors import InputError
+from mmil.geometry.lengths import mask_length
 from mmil.stores.contents import Item
 from mmil.stores.predictions import Prediction
 
@@ -30,12 +31,13 @@ def best_box_rows(item: Item, classes: list[str]) -> Rows:
 
 
 def object_rows(prediction: Prediction, classes: list[str], least_score: float | None) -> Rows:
-    """`BOX_COLUMNS` and the area of each object that the model believes in, or else that reaches `least_score`."""
+    """`BOX_COLUMNS` and the area and length of each object that is believed, or else that reaches `least_score`."""
     bag, found = prediction.bag, prediction.objects.chosen(least_score)
-    for image, c, score, box, area in zip(
-        found.image, found.classes, found.scores, found.boxes, found.areas, strict=True
+    for image, c, score, box, area, mask in zip(
+        found.image, found.classes, found.scores, found.boxes, found.areas, found.masks, strict=True
     ):
-        yield bag.name, bag.images[image].path, classes[c], score, *box.tolist(), int(area)
+        length = round(mask_length(mask, box), 1)
+        yield bag.name, bag.images[image].path, classes[c], score, *box.tolist(), int(area), length
 
 
 def instance_places(item: Item) -> Rows:

@@ -1,13 +1,14 @@
 """`mmil dump`"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mmil.data.coco import ScoredBox, coco_of
 from mmil.errors import InputError
+from mmil.exports import coco
+from mmil.exports.findings import Findings
 from mmil.features.backbones.extractor import Hardware
 from mmil.models.kinds import model_in
 from mmil.options import Help, stage
@@ -25,9 +26,7 @@ def dump(
     store: Annotated[Path, Help("Any store.")],
     *,
     table: Annotated[Literal["main", "bags", "skipped", "documents", "objects"], Help("Which table.")] = "main",
-    format: Annotated[
-        Literal["csv", "coco"], Help("coco: the boxes of pairs or regions, for labelling tools.")
-    ] = "csv",
+    format: Annotated[Literal["csv", "coco"], Help("coco: pairs or regions, as `mmil export` writes them.")] = "csv",
     least_score: Annotated[
         float | None,
         Help("Give the pairs or objects that score at least this. Default: all pairs; the objects that are believed."),
@@ -45,7 +44,8 @@ def dump(
         if least_score is not None and name not in _BY_SCORE:
             raise InputError(f"--least-score is for pairs and for --table objects, and this table holds {name}")
         if format == "coco":
-            return coco_of(opened.catalog, _boxes(opened, least_score or 0))
+            content = coco.data_set(Findings(opened, {"least_score": least_score}))
+            return content | {key: list(content[key]) for key in ("images", "annotations")}
         empty = opened.catalog.shard and not (opened.catalog.bags or "codes/weights" in opened.shapes())
         if empty and table not in ("bags", "skipped"):
             raise InputError(f"{store}: this shard is empty")
@@ -78,7 +78,7 @@ def _predictions(store: Store) -> Rows:
 
 
 def _objects(store: Store, least_score: float | None) -> Rows:
-    yield *BOX_COLUMNS, "area"
+    yield *BOX_COLUMNS, "area", "length"
     for prediction in read_predictions(store):
         yield from object_rows(prediction, store.catalog.classes, least_score)
 
@@ -97,21 +97,13 @@ def _texts(store: Store, columns: dict[str, str]) -> Rows:
             yield name, *row
 
 
-def _boxes(store: Store, least_score: float) -> Iterator[ScoredBox]:
-    for index in range(len(store.catalog.bags)):
-        rows = store.read(index).rows
-        words, scores = rows.get("instances/word", repeat("region")), rows.get("instances/score", repeat(1.0))
-        for image, box, word, score in zip(
-            rows["instances/image"], rows["instances/boxes"], words, scores, strict=False
-        ):
-            if score >= least_score:
-                yield ScoredBox(index, int(image), word, score, box.tolist())
-
-
 def _pairs(store: Store, least_score: float) -> Rows:
     yield "name", "keyword", "score", *BOX
-    for bag, _, word, score, box in _boxes(store, least_score):
-        yield store.catalog.bags[bag].name, word, score, *box
+    for index, name in enumerate(store.catalog.names):
+        words, scores, boxes = (store.column(f"instances/{column}", index) for column in ("word", "score", "boxes"))
+        for word, score, box in zip(words, scores, boxes.tolist(), strict=True):
+            if score >= least_score:
+                yield name, word, score, *box
 
 
 def _numbered(prefix: str, count: int) -> list[str]:

@@ -123,7 +123,14 @@ class Output:
         for writer in self._writers:
             writer.abandon()
         for path in self._temporaries:
-            path.unlink(missing_ok=True)
+            _remove(path)
+
+
+def _remove(temporary: Path) -> None:
+    if temporary.is_dir():
+        shutil.rmtree(temporary)
+    else:
+        temporary.unlink(missing_ok=True)
 
 
 def part_of(writer: Writer) -> Path:
@@ -135,6 +142,13 @@ def part_of(writer: Writer) -> Path:
 def claim(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> Iterator[Output]:
     """Claim `path` for a store of `kind`, or, if that is bytes, for a file that starts with them."""
     refuse_overwriting(path, kind, inputs)
+    with locked_output(path) as output:
+        yield output
+
+
+@contextmanager
+def locked_output(path: Path) -> Iterator[Output]:
+    """As `claim`, for a caller that has checked for itself what is at `path`."""
     output = Output(path)
     try:
         with _locked(output):
@@ -163,7 +177,7 @@ def _locked(output: Output) -> Iterator[None]:
         for leftover in output.folder.glob("*.tmp"):
             with suppress(FileNotFoundError):  # with no lock, only its age says that its run is dead
                 if alone or time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
-                    leftover.unlink()
+                    _remove(leftover)
         output.find_parts()
         try:
             yield
@@ -184,10 +198,14 @@ def _lock(file: IO[str], path: Path) -> bool:
     return True
 
 
-def refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> None:
-    """Refuse a `path` that `claim` may not write: an input, or a file that is not of `kind`. Nothing is written."""
+def require_folders_above(path: Path) -> None:
     if blocker := next((parent for parent in path.parents if parent.is_file()), None):
         raise InputError(f"{path}: {blocker} is a file, not a folder; choose another output")
+
+
+def refuse_overwriting(path: Path, kind: str | bytes, inputs: Iterable[Path | None]) -> None:
+    """Refuse a `path` that `claim` may not write: an input, or a file that is not of `kind`. Nothing is written."""
+    require_folders_above(path)
     if not path.exists():
         return
     if any(source and source.exists() and path.samefile(source) for source in inputs):
