@@ -70,6 +70,7 @@ def _catalog(path: Path, content: dict[str, Any], options: DataOptions, exclusio
     require_group_chosen(table, rows, labels, columns)
     account.columns = {role: header for role, header in table.used.items() if role not in ("path", "image")}
     account.ignored_columns = table.others
+    unused = {str(each.get("name", "")).strip(): each["id"] for each in categories.values()}  # a model may predict them
     own_ids = {str(entry["id"]): entry["id"] for entry in entries}
 
     def image(file: str, id: str) -> Image:
@@ -81,7 +82,7 @@ def _catalog(path: Path, content: dict[str, Any], options: DataOptions, exclusio
         bag._replace(images=tuple(sorted(image(row.cells["path"], row.cells["image"]) for row in rows[bag.name])))
         for bag in bags_of(rows, labels)
     ]
-    return Catalog(str(root), classes, bags, labels, category_ids=category_ids, account=account)
+    return Catalog(str(root), classes, bags, labels, category_ids=unused | category_ids, account=account)
 
 
 def _true_box(label: str, annotation: dict[str, Any]) -> TrueBox:

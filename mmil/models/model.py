@@ -37,6 +37,7 @@ class Scored(NamedTuple):
 
     scores: np.ndarray
     evidence: Evidence | None = None
+    attention: np.ndarray | None = None  # (n, C), summing to 1 over the instances, where they are pooled by it
 
 
 @dataclass
@@ -215,7 +216,7 @@ class Model(ABC):
         With `labels` (C,), objects are those of the classes that it is known to hold. With `held_out`, a training
         bag gets the scores of the fit that left it out.
         """
-        scores, evidence = self.score(item, locate)
+        scores, evidence, attention = self.score(item, locate)
         unseen = self._held_out.get(item.bag.digest) if held_out else None
         scores = scores if unseen is None else unseen.astype(scores.dtype)
         predicted = self.decision(scores)
@@ -229,6 +230,8 @@ class Model(ABC):
             return rows
         present = predicted[0] if labels is None else np.where(labels == 0, predicted[0], labels > 0)
         rows |= evidence.rows() | {"classes/present": present}
+        if attention is not None:
+            rows["instances/attention"] = attention
         if evidence.boxes is not None:
             found = self.locator(item, evidence, self.confidence(scores)[0], present)
             rows["bags/boxes"] = found.boxes[None]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mmil.data.catalog import Bag
 from mmil.errors import InputError, some
+from mmil.models.maps import map_rows
 from mmil.models.model import Model
 from mmil.stores.contents import Header, Item, Source
 from mmil.stores.predictions import stored_rows, with_classes
@@ -14,6 +15,7 @@ class Predicted:
 
     locate: find boxes and objects too.  use_labels, held_out: see `Model.prediction_rows`.
     details: keep the keywords and the instances' evidence, which a store has no place for.
+    maps: add what a store keeps of that evidence, for `export`.
     """
 
     def __init__(
@@ -25,6 +27,7 @@ class Predicted:
         use_labels: bool = False,
         held_out: bool = False,
         details: bool = False,
+        maps: bool = False,
     ) -> None:
         self.path, self.waiting = bags.path, bags.waiting
         self.catalog = with_classes(bags.catalog, model.classes, model.negative_label)
@@ -36,7 +39,7 @@ class Predicted:
             settings["keywords"] = bags.header.recipe["crawl-keywords"]
         self.header: Header = replace(model.header, learnt={}).then("predictions", "predict", settings)
         self._model, self._bags, self._locate, self._details = model, bags, locate, details
-        self.use_labels, self._held_out = use_labels, held_out
+        self.use_labels, self._held_out, self._maps = use_labels, held_out, maps
 
     def identify(self, index: int) -> Bag:
         return self._bags.identify(index)
@@ -47,4 +50,6 @@ class Predicted:
             return item
         labels = self.catalog.labels[index, : len(self._model.classes)] if self.use_labels else None
         rows = self._model.prediction_rows(item, self._locate, labels, self._held_out)
+        if self._maps:
+            rows |= map_rows(item.bag, rows)
         return item._replace(rows=rows if self._details else stored_rows(rows))

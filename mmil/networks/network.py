@@ -142,19 +142,24 @@ class Network(nn.Module):
 
     @single_threaded_libraries()
     @torch.inference_mode()
-    def scores(self, features: Mapping[str, np.ndarray], regions: bool) -> tuple[np.ndarray, np.ndarray]:
-        """One bag's logits (1, classes) and, if `regions`, their `instance_scores`."""
+    def scores(
+        self, features: Mapping[str, np.ndarray], regions: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """One bag's logits (1, classes) and, if `regions`, their `instance_scores` and any attention (n, classes)."""
         sets = self._scored([self.standardised(features)], None)
         logits = (self.mix @ self._pooled(sets).mean(dim=(1, 3))).cpu().numpy()[None]
-        return logits, _members_mean(sets["regions"]) if regions else logits[:0]
+        if not regions:
+            return logits, logits[:0], None
+        each, _, attention = sets["regions"]
+        return logits, _members_mean(each), None if attention is None else _members_mean(attention.softmax(dim=-1))
 
     @single_threaded_libraries()
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
         """(n, classes): the members' mean."""
         with torch.no_grad():
             scored = self.branches[branch]([self.branches[branch].standardised(torch.as_tensor(features))], None)
-        return _members_mean(scored)
+        return _members_mean(scored.scores)
 
 
-def _members_mean(scored: Scored) -> np.ndarray:
-    return scored.scores[:, :, 0].mean(dim=0).T.cpu().numpy()
+def _members_mean(values: Tensor) -> np.ndarray:
+    return values[:, :, 0].mean(dim=0).T.cpu().numpy()

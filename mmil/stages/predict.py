@@ -80,7 +80,9 @@ def predict(
         if (boxes or instances or use_labels) and not can_locate:
             raise InputError(f"{model}: finds no boxes in {bags.path}; that takes features or images, and a MIL model")
         locate = can_locate and bool(to_store or boxes or instances)
-        predicted = Predicted(loaded, bags, locate, use_labels=use_labels, held_out=held_out, details=bool(tables))
+        predicted = Predicted(
+            loaded, bags, locate, use_labels=use_labels, held_out=held_out, details=bool(tables), maps=to_store
+        )
         if not tables:
             return write_store(predicted, out, [*inputs, model], jobs, named, use_labels)
         _write_tables(predicted, loaded, tables, [*inputs, model], out if to_store else None, jobs)

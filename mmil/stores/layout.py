@@ -20,6 +20,7 @@ OFFSETS = {
     "images": "bags/image_offsets",
     "regions": "bags/region_offsets",
     "objects": "bags/object_offsets",
+    "tiles": "bags/tile_offsets",
 }
 _CATALOG_COLUMNS = {
     *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split", "bags/place"),

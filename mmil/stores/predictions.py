@@ -5,6 +5,7 @@
     bags/boxes (B, M, 4), bags/image (B, M)     each class's best box, and its image within the bag
     bags/word (B,)                              the best keyword, for a model that ranks them
     objects/...                                 see `geometry.masks`
+    images/heat, tiles/...                      see `models.maps`
 
 Any further `classes` are true labels of the bags that the model does not know.
 """
@@ -45,7 +46,9 @@ def read_predictions(source: Source) -> Iterator[Prediction]:
 
 def stored_rows(rows: Arrays) -> Arrays:
     """Those of a bag's `Model.prediction_rows` that a store keeps."""
-    return {name: values for name, values in rows.items() if name.startswith(("bags/", "objects/"))}
+    return {
+        name: values for name, values in rows.items() if name.startswith(("bags/", "objects/", "images/heat", "tiles/"))
+    }
 
 
 def model_classes(source: Source) -> list[str]:

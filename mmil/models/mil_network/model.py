@@ -86,9 +86,9 @@ class MilNetwork(Model):
     def score(self, item: Item, evidence: bool) -> Scored:
         instances, averaged = instances_of(item, self.recipe) if evidence else None, self.network.pooling == "none"
         inputs = network_inputs(item, self.recipe, instances)
-        logits, each = self.network.scores(without_mil(inputs) if averaged else inputs, evidence)
+        logits, each, attention = self.network.scores(without_mil(inputs) if averaged else inputs, evidence)
         scores = self.as_scores(logits, self.settings)
         if instances is None:
             return Scored(scores)
         each = self.instance_evidence(instances.features) if averaged else evidence_of(each, self.settings["exclusive"])
-        return Scored(scores, Evidence(each, instances.boxes, instances.image))
+        return Scored(scores, Evidence(each, instances.boxes, instances.image), attention)
