@@ -58,7 +58,7 @@ class Findings:
         self.store, self.catalog, self.options = store, store.catalog, options
         self.root = (options.get("root") or Path(self.catalog.root)).resolve()
         self.has_masks = store.kind == "predictions"
-        self.unreadable: list[str] = []  # images that `with_pictures` passed over, each with its cause
+        self.passed_over: list[str] = []  # the images or slides that a format could not write
         self.places: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by path: its bags, and its position in each
         for index, bag in enumerate(self.catalog.bags):
             for position, image in enumerate(bag.images):
@@ -112,16 +112,16 @@ class Findings:
             try:
                 write(found, unchanged_picture(self.root / found.image.path, found.image.digest, self.store.recipe))
             except UnreadableError as error:
-                self.unreadable.append(f"{found.image.path}: {error}")
+                self.passed_over.append(f"{found.image.path}: {error}")
 
         self.for_each(with_picture)
-        self.unreadable.sort()
-        if self.unreadable and len(self.unreadable) == len(self.places):
+        self.passed_over.sort()
+        if self.passed_over and len(self.passed_over) == len(self.places):
             raise InputError(
-                f"{self.root}: none of {count(len(self.places), 'image')} can be read ({some(self.unreadable, 1)}); "
+                f"{self.root}: none of {count(len(self.places), 'image')} can be read ({some(self.passed_over, 1)}); "
                 "if they have moved, give their folder with --root"
             )
-        for line in self.unreadable:
+        for line in self.passed_over:
             log.warning(f"skipped {line}")
 
     def _objects_in(self, bag: int, position: int) -> Objects:

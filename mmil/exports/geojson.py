@@ -14,7 +14,7 @@ from mmil.stores.contents import Arrays
 
 
 def write(findings: Findings, folder: Path) -> None:
-    store, names, unplaced = findings.store, findings.catalog.names, []
+    store, names, unplaced = findings.store, findings.catalog.names, findings.passed_over
     if "tiles/boxes" not in store.shapes():
         raise InputError(f"{store.path}: holds no tiles; `mmil predict` gives them for imported slides with coords")
     for index in progress(range(len(names)), len(names), "export", "slides"):

@@ -15,13 +15,12 @@ def class_colour(index: int) -> Colour:
 
 
 def draw_mask(image: Image.Image, mask: np.ndarray, box: np.ndarray, colour: Colour, line: int = 1) -> None:
-    """Tint a mask that is stretched over `box`, and draw its edge. A full one says no more than its box, and is not."""
+    """Tint a mask that is stretched over `box`, and draw its edge, unless it says no more than the box."""
     if mask.all():
         return
     x0, y0, x1, y1 = box.tolist()
-    coarse, enlarged = Image.fromarray(mask.astype(np.uint8) * 255), x1 - x0 >= mask.shape[1]
-    inside = np.asarray(coarse.resize((x1 - x0, y1 - y0), Image.Resampling.BILINEAR)) > (110 if enlarged else 0)
-    core = inside
+    cells = Image.fromarray(mask.astype(np.uint8) * 255)
+    core = inside = np.asarray(cells.resize((x1 - x0, y1 - y0), Image.Resampling.BOX)) > 0  # thin cracks stay
     for _ in range(line):
         wide = np.pad(core, 1)
         core = core & wide[2:, 1:-1] & wide[:-2, 1:-1] & wide[1:-1, 2:] & wide[1:-1, :-2]

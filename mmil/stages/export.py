@@ -34,8 +34,8 @@ def export(
         if chosen.of_objects:
             findings.require_objects()
         chosen.write(findings, out, format, [store, findings.root, *([split] if split else [])])
-    done = len(findings.places) - len(findings.unreadable)
-    what = count(done, "image") if chosen.of_objects else count(len(findings.catalog.bags), "slide")
-    skipped = len(findings.unreadable) + len(findings.catalog.skipped)
+    all_of_them, unit = (findings.places, "image") if chosen.of_objects else (findings.catalog.bags, "slide")
+    what = count(len(all_of_them) - len(findings.passed_over), unit)
+    skipped = len(findings.passed_over) + len(findings.catalog.skipped)
     log.info(f"{out}: {format} for {what}" + f"; skipped {count(skipped, 'file')}" * bool(skipped))
     return out

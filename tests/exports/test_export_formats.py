@@ -171,4 +171,4 @@ def test_overlays_show_masks_where_they_lie():
     tint = np.abs(np.asarray(Image.open("o/x/a.png.jpg"), int) - 128).max(axis=2)
     assert min(tint[200, 50], tint[100, 550]) > 15  # the ring, and the far piece
     assert max(tint[200, 150], tint[100, 400], tint[320, 500]) < 5  # the hole, the gap, and the doubted object
-    assert tint[200, 0] > 80
+    assert min(tint[200, 0], tint[160, 99]) > 80  # the box, and the hole's edge
