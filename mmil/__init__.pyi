@@ -22,12 +22,15 @@ def run(
     *,
     route: Literal["codebook", "network"] | None = None,
     regions: Literal["grid", "bing", "segments", "whole"] | None = None,
+    truth: _Path | None = None,
+    truth_masks: _Path | None = None,
     executor: Literal["local", "slurm"] = "local",
     features: _Path = "dinov2-small",
     max_side: int | None = None,
     size: int | None = None,
     tiles: int = 1,
     crop: bool = False,
+    mid_layers: bool = False,
     value_range: str | None = None,
     channels: str | None = None,
     negative_label: str | None = None,
@@ -39,10 +42,10 @@ def run(
     exclude: str | None = None,
     label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
     class_level: int | None = None,
+    seed: int = 0,
     per_class: int | None = None,
     test_per_class: int | None = None,
     test_fraction: float | None = None,
-    seed: int = 0,
     split: _Path | None = None,
     method: Literal["mmdl", "kmeans", "erc-forest", "misvm-kmeans"] = "mmdl",
     clusters: int | None = None,
@@ -64,6 +67,7 @@ def run(
     learning_rate: float | None = None,
     finetune: bool = False,
     blocks: int | None = None,
+    labels_only: bool = False,
     cost: float | None = None,
     boxes: _Path | None = None,
     max_regions: int | None = None,
@@ -126,6 +130,31 @@ def propose(
 ) -> Path:
     """Choose the regions of each image that become its instances."""
 
+def choose_scale(
+    data: _Path,
+    out: _Path,
+    *,
+    features: _Path = "dinov2-small",
+    split: _Path | None = None,
+    keep_for: _Path | None = None,
+    value_range: str | None = None,
+    channels: str | None = None,
+    negative_label: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    jobs: int | None = None,
+    columns: str | None = None,
+    images: _Path | None = None,
+    exclude: str | None = None,
+    label_separator: Literal[";", "|", ",", "space", "none"] | None = None,
+    class_level: int | None = None,
+    per_class: int | None = None,
+    test_per_class: int | None = None,
+    test_fraction: float | None = None,
+) -> Path:
+    """Find out on a sample of the training images whether small objects need a closer look, for `extract --like`."""
+
 def extract(
     data: _Path,
     out: _Path,
@@ -135,6 +164,8 @@ def extract(
     size: int | None = None,
     tiles: int = 1,
     crop: bool = False,
+    mid_layers: bool = False,
+    like: _Path | None = None,
     value_range: str | None = None,
     channels: str | None = None,
     negative_label: str | None = None,
@@ -170,10 +201,10 @@ def split(
     store: _Path,
     out: _Path,
     *,
+    seed: int = 0,
     per_class: int | None = None,
     test_per_class: int | None = None,
     test_fraction: float | None = None,
-    seed: int = 0,
 ) -> Path:
     """Divide the labelled bags into train and test, keeping groups, copies and near-copies together."""
 
@@ -258,6 +289,7 @@ def train_classifier(
     learning_rate: float | None = None,
     finetune: bool = False,
     blocks: int | None = None,
+    labels_only: bool = False,
     cost: float | None = None,
 ) -> Path:
     """Train a model on the training bags."""
@@ -270,6 +302,8 @@ def evaluate(
     include_seen: bool = False,
     synonyms: _Path | None = None,
     tags: _Path | None = None,
+    truth: _Path | None = None,
+    truth_masks: _Path | None = None,
     backbone: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
@@ -322,6 +356,7 @@ def cross_validate(
     learning_rate: float | None = None,
     finetune: bool = False,
     blocks: int | None = None,
+    labels_only: bool = False,
     cost: float | None = None,
 ) -> dict[str, Any]:
     """Fit and score on many splits, with every fitted stage refitted in each."""

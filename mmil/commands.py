@@ -9,6 +9,7 @@ COMMANDS = (
     "demo",
     "run",
     "propose",
+    "choose_scale",
     "extract",
     "import_",
     "split",

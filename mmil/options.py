@@ -58,7 +58,13 @@ Split = Annotated[Path | None, Help("Table of name and split, as `mmil split` wr
 NegativeLabel = Annotated[str | None, Help("The label of bags that hold no class, such as 'empty'.", metavar="NAME")]
 Device = Annotated[str, Help("Where torch runs: auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], Help("auto is bfloat16 where the hardware has it.")]
-InputSize = Annotated[int | None, Help("Backbones: side of the square input. Default: its own.", least=32, most=2048)]
+InputSize = Annotated[
+    int | None, Help("Backbones: the input has about N x N pixels. Default: its own.", least=32, most=2048)
+]
+TrueObjects = Annotated[
+    Path | None, Help("True boxes to score by: a table of image, label, x0, y0, x1, y1, or COCO, YOLO or VOC files.")
+]
+TrueMasks = Annotated[Path | None, Help("True masks to score by, named like the images.", metavar="DIR")]
 Tiles = Annotated[
     int, Help("Backbones: cut the image into N x N tiles of --size, for small subjects.", least=1, most=8)
 ]

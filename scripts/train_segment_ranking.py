@@ -15,6 +15,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from mmil.geometry.boxes import iou
 from mmil.regions import segments
 from mmil.regions.settings import SEGMENT_WEIGHTS
+from mmil.sources.instances import token_grids
 from mmil.stores.reading import Store
 
 rng, images = np.random.default_rng(0), []
@@ -22,7 +23,7 @@ with Store(Path(sys.argv[1]), "features") as store:
     for index, bag in enumerate(store.catalog.bags):
         truth = [thing.box for thing in bag.images[0].objects if not thing.difficult]
         if bag.split == "train" and truth:
-            boxes, cues = segments.candidates(store.column("instances/features", index))
+            boxes, cues = segments.candidates(token_grids(store.read(index))[0])
             images.append((boxes, cues.astype(np.float32), np.array(truth) / np.tile(bag.images[0].size, 2)))
 sample = np.concatenate([cues[::9] for _, cues, _ in images])
 mean, deviation = sample.mean(axis=0), sample.std(axis=0)

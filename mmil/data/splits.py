@@ -1,7 +1,8 @@
 """Stratified splits that keep groups, copies and near-copies together."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -118,3 +119,9 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
             for number, (_, held) in enumerate(StratifiedGroupKFold(count).split(fold, rarest, shuffled)):
                 fold[held] = number
     return np.unique(fold, return_inverse=True)[1]
+
+
+def balanced_order(labels: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
+    """The labelled bags in a random order that takes one of each stratum in turn."""
+    turns = zip_longest(*(rng.permutation(np.flatnonzero(member)).tolist() for member in strata(labels).T))
+    return (bag for bag in dict.fromkeys(chain.from_iterable(turns)) if bag is not None)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmil.data.catalog import Catalog
+from mmil.data.catalog import Bag, Catalog
 from mmil.engine.per_bag import each_bag, require_some
 from mmil.errors import InputError, some
 from mmil.evaluation.outcome import Outcome
@@ -43,6 +43,20 @@ def read_test_bags(
     require_some(predictions.path, replace(catalog.take(list(read)), skipped=skipped))
     indices, counts = without_seen(predictions, read, history, counts)
     return {index: items[index] for index in indices}, counts | {"skipped": len(skipped)}
+
+
+def with_true_objects(items: dict[int, Item], truth: Catalog) -> dict[int, Item]:
+    """The bags that were read, with the objects and masks that `truth` gives their images."""
+
+    def with_its_own(item: Item, true: Bag) -> Item:
+        known = {image.path: image for image in true.images}
+        images = (
+            image._replace(objects=known[image.path].objects, masks=known[image.path].masks)
+            for image in item.bag.images
+        )
+        return item._replace(bag=item.bag._replace(images=tuple(images)))
+
+    return {index: with_its_own(item, truth.bags[index]) for index, item in items.items()}
 
 
 def _require_shared_label(predictions: Source, labels: np.ndarray) -> None:

@@ -1,32 +1,73 @@
-"""A backbone's square grid of tokens, and the features of any box within it."""
+"""A backbone's grid of tokens, and the features of any box within it. A grid's size is its columns and rows."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from mmil.geometry import grid
 from mmil.geometry.boxes import Size, rescale
+from mmil.geometry.grid import boxes_of, windows
 
+PIXELS = 4  # along a token's side, in the copy of the image that a store keeps for masks
 _WINDOWS = (3, 5, 8)  # sides, in tokens of a 16 x 16 grid
+_ASPECTS_AN_OCTAVE = 5  # few shapes, so that a GPU's batches fill; 4:3, 3:2 and 16:9 are among them
+_LONGEST = 16
 
 
-def token_boxes(side: int, size: Size) -> np.ndarray:
+def grid_like(size: Size, side: int) -> Size:
+    """The grid of about `side` x `side` cells that has the shape of an image of `size`.
+
+    >>> grid_like((640, 480), 32), grid_like((500, 1260), 32)
+    ((37, 28), (20, 50))
+    """
+    octaves = round(_ASPECTS_AN_OCTAVE * math.log2(size[0] / size[1])) / _ASPECTS_AN_OCTAVE
+    stretch = min(max(2**octaves, 1 / _LONGEST), _LONGEST) ** 0.5
+    return max(1, round(side * stretch)), max(1, round(side / stretch))
+
+
+def size_of(tokens: Any) -> Size:
+    """The columns and rows of tokens (h, w, D), an array or a tensor."""
+    return tokens.shape[1], tokens.shape[0]
+
+
+def as_grids(rows: Mapping[str, np.ndarray], column: str) -> list[np.ndarray]:
+    """A column with a row for each token, as each image's grid."""
+    values = rows[column]
+    sizes = grid_sizes(rows.get("images/grid"), len(values), len(rows["images/vector"]))
+    parts = np.split(values, np.cumsum(sizes.prod(axis=1))[:-1])
+    return [part.reshape(h, w, *values.shape[1:]) for part, (w, h) in zip(parts, sizes.tolist(), strict=True)]
+
+
+def grid_sizes(stored: np.ndarray | None, tokens: int, images: int) -> np.ndarray:
+    """(images, 2). Grids whose sizes were not stored are all one square."""
+    return np.full((images, 2), round((tokens / images) ** 0.5)) if stored is None else stored
+
+
+def border_of(tokens: np.ndarray) -> np.ndarray:
+    """(h, w) bool: the outermost of tokens (h, w, D)."""
+    border = np.ones(tokens.shape[:2], bool)
+    border[1:-1, 1:-1] = False
+    return border
+
+
+def token_boxes(grid: Size, size: Size) -> np.ndarray:
     """Each token's box in an image of `size`, row by row."""
-    return rescale(grid.boxes_of(grid.windows(side, side, [1], 1)), (side, side), size)
+    return rescale(boxes_of(windows(*grid, [1], 1)), grid, size)
 
 
-def window_boxes(side: int, size: Size) -> np.ndarray:
+def window_boxes(grid: Size, size: Size) -> np.ndarray:
     """Overlapping windows of a few tokens: the patches of a codebook."""
-    step = max(1, side // 16)
-    return rescale(
-        grid.boxes_of(grid.windows(side, side, [min(side, w * step) for w in _WINDOWS], step)), (side, side), size
-    )
+    step = max(1, int(1.02 * math.sqrt(grid[0] * grid[1])) // 16)  # rounding may have cost the grid a few tokens
+    return rescale(boxes_of(windows(*grid, [min(*grid, side * step) for side in _WINDOWS], step)), grid, size)
 
 
-def box_weights(side: int, boxes: np.ndarray, size: Size) -> np.ndarray:
-    """(n, side * side): each token's share of each box, so that weights @ tokens is the mean within the box."""
-    spans = (boxes * np.tile(side / np.array(size), 2)).astype(np.float32)
-    edges = np.arange(side, dtype=np.float32)
-    across, down = (
-        np.maximum(0, np.minimum(high, edges + 1) - np.maximum(low, edges)) / (high - low)
-        for low, high in ((spans[:, [axis]], spans[:, [axis + 2]]) for axis in (0, 1))
-    )
-    return (down[:, :, None] * across[:, None, :]).reshape(len(boxes), -1)
+def box_weights(grid: Size, boxes: np.ndarray, size: Size) -> np.ndarray:
+    """(n, tokens): each token's share of each box, so that weights @ tokens is the mean within the box."""
+    spans = (boxes * np.tile(np.divide(grid, size), 2)).astype(np.float32)
+
+    def shares(axis: int) -> np.ndarray:
+        low, high, edges = spans[:, [axis]], spans[:, [axis + 2]], np.arange(grid[axis], dtype=np.float32)
+        return np.maximum(0, np.minimum(high, edges + 1) - np.maximum(low, edges)) / (high - low)
+
+    return (shares(1)[:, :, None] * shares(0)[:, None, :]).reshape(len(boxes), -1)

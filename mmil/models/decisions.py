@@ -1,35 +1,71 @@
-"""Turn scores into labels."""
+"""Turn scores into labels.
 
+Where no bag has two classes, the negative label is learnt as one more class, exactly as if it had not been named, and
+its column is dropped from the scores. Thresholds, which few held-out bags set badly, are left for several labels a bag.
+"""
+
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from mmil.data.catalog import Catalog
+
+_TRUSTED = 20  # positive bags, with which a class's own threshold counts as much as that of all classes together
+
 
 @dataclass
 class Decision:
-    """The rule that turns scores into labels, chosen on the training bags' held-out scores."""
+    """The rule that turns scores into labels."""
 
     at_most_one: bool  # no training bag had two classes
-    thresholds: np.ndarray | None = None  # (C,); none where every bag has exactly one class
+    thresholds: np.ndarray | None = None  # (C,)
+    against_rest: bool = False  # scores are probabilities, and what they leave of 1 is the negative label's
 
     @classmethod
-    def fit(
-        cls, margins: np.ndarray, labels: np.ndarray, exclusive: bool, as_scores: Callable[[np.ndarray], np.ndarray]
-    ) -> Self:
+    def fit(cls, margins: np.ndarray, labels: np.ndarray, as_scores: Callable[[np.ndarray], np.ndarray]) -> Self:
         """margins: (B, C) held-out logits or SVM margins, NaN for a bag with none. `as_scores` maps them to scores."""
-        at_most_one = (labels > 0).sum(axis=1).max() == 1
-        if exclusive:
-            return cls(at_most_one)
-        scored = ~np.isnan(margins[:, 0])
-        return cls(at_most_one, as_scores(best_thresholds(margins[scored], labels[scored])[None])[0])
+        scored, at_most_one = ~np.isnan(margins[:, 0]), (labels > 0).sum(axis=1).max() == 1
+        margins, labels = margins[scored], labels[scored]
+        shared, positives = best_thresholds(margins.reshape(-1, 1), labels.reshape(-1, 1)), (labels > 0).sum(axis=0)
+        thresholds = shared + (best_thresholds(margins, labels) - shared) * positives / (positives + _TRUSTED)
+        return cls(at_most_one, as_scores(thresholds.astype(np.float32)[None])[0])
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         """(B, C) bool: the classes that reach their thresholds, or the best of those if a bag has at most one."""
         margins = scores if self.thresholds is None else scores - self.thresholds
         chosen = np.ones(scores.shape, bool) if self.thresholds is None else margins >= 0
+        if self.against_rest:
+            chosen = chosen & (scores >= 1 - scores.sum(axis=1, keepdims=True))
         return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if self.at_most_one else chosen
+
+
+def negative_column(catalog: Catalog) -> int | None:
+    """Where the negative label stands among the classes, if it is to be learnt as one of them."""
+    held = (catalog.labels > 0).sum(axis=1)
+    if catalog.negative_label and catalog.labels.all() and held.min() == 0 and held.max() == 1:
+        return bisect(catalog.classes, catalog.negative_label)
+    return None
+
+
+def with_negative_column(labels: np.ndarray, column: int | None) -> np.ndarray:
+    """
+    >>> with_negative_column(np.array([[1, -1], [-1, -1]]), 1).tolist()
+    [[1, -1, -1], [-1, 1, -1]]
+    """
+    return labels if column is None else np.insert(labels, column, -labels.max(axis=1), axis=1)
+
+
+def without_negative_column(values: np.ndarray, column: int | None) -> np.ndarray:
+    """Values (n, C + 1) of the model's own classes alone."""
+    return values if column is None else np.delete(values, column, axis=1)
+
+
+def over_negative_column(values: np.ndarray, column: int | None) -> np.ndarray:
+    """Margins or linear weights (n, C + 1), as each class's lead over the negative one."""
+    return values if column is None else np.delete(values - values[:, [column]], column, axis=1)
 
 
 def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
@@ -51,8 +87,3 @@ def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
             cut = cuts[np.argmax(hits[cuts] / (cuts + 1 + hits[-1]))]
             thresholds[column] = (ranked[cut] + ranked[cut + 1]) / 2
     return thresholds
-
-
-def evidence_of(scores: np.ndarray, exclusive: bool) -> np.ndarray:
-    """Instance scores (n, C) as evidence for each class. Under a softmax only their differences mean anything."""
-    return scores - scores.mean(axis=1, keepdims=True) if exclusive else scores

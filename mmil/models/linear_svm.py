@@ -10,6 +10,7 @@ from mmil.codebooks.options import has_g_codes
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group, from_group
 from mmil.features.scaling import standardisation
+from mmil.models.decisions import negative_column, over_negative_column, with_negative_column
 from mmil.models.locating import Evidence
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources
@@ -33,7 +34,7 @@ class LinearSvm(Model):
 
     @classmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
-        return {"cost": options.get("cost"), "seed": seed}
+        return {"cost": options.get("cost"), "seed": seed, "negative_class": negative_column(training.catalog)}
 
     @classmethod
     def learn(
@@ -60,8 +61,10 @@ class LinearSvm(Model):
             block = sample[some] if len(sample) == count else vectors(training.indices[some], _BLOCK)
             rows[some, :width] = narrow(one_vs_rest.normalised(block, mean, scale, lengths))
         costs = (settings["cost"],) if settings["cost"] else one_vs_rest.COSTS
-        labels, fold = training.catalog.labels, training.folds(FOLDS, seed)
+        negative, fold = settings["negative_class"], training.folds(FOLDS, seed)
+        labels = with_negative_column(training.catalog.labels, negative)
         weights, cost, margins = one_vs_rest.fit(rows, labels, fold, costs, seed, resources.jobs)
+        weights, margins = over_negative_column(weights.T, negative).T, over_negative_column(margins, negative)
         bias = one_vs_rest.BIAS * weights[:, width]
         return as_group(
             one_vs_rest.OneVsRest(mean, scale, lengths, weights[:, :width], bias, cost), "classifier"

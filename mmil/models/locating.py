@@ -1,29 +1,25 @@
 """From a bag's evidence to its objects, and to the best box of each class. Every kind of model goes through here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mmil.compute.groups import as_group, from_optional_group
-from mmil.compute.threads import in_order
-from mmil.features.backbones.settings import has_tokens
+from mmil.compute.groups import as_group
 from mmil.geometry.boxes import iou, rescale
 from mmil.geometry.masks import Objects
-from mmil.messages import progress
-from mmil.sources.instances import pooled_boxes, token_grids
-from mmil.sources.sampling import Sampler
-from mmil.sources.selection import Training
-from mmil.stores.contents import Arrays, Header, Item, Recipe, Source
+from mmil.sources.instances import guide_pixels, pooled_boxes, token_grids
+from mmil.stores.contents import Arrays, Item, Recipe
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from mmil.objects.extent import Extent
+    from mmil.objects.instances import Instance
 
-_BAGS = 60  # of each class, from which an object's extent is learnt
-_SAMPLE_VALUES, _SAMPLE_BAGS = 12_000_000, 200
-
-TokenEvidence = Callable[[np.ndarray], np.ndarray]  # a model's evidence (n, C) for tokens (n, D)
+_LEAST_SCORE = 0.005  # of an object that is kept, unless it is its class's best
+_LIKELIEST = 3  # classes that are always searched for objects
+_SOFTNESS = 6.0  # evidence by which an image of a bag counts 1 / e as much as its best
 
 
 class Evidence(NamedTuple):
@@ -47,51 +43,14 @@ class Found(NamedTuple):
 
 @dataclass
 class Locator:
-    """Finds one object for each class: a box in the image of the class's best instance.
+    """Finds objects in each class's map: that of a learnt `extent` or, without one, the evidence itself.
 
-    That instance tends to be a part. So the box is drawn by a learnt `extent` or, on a grid, around the evidence.
+    `token_evidence` gives the model's evidence (n, C) for tokens (n, D), where its instances are proposals.
     """
-
-    CLASS_AXES: ClassVar[dict[str, int]] = {"extent/weights": 1}  # of what `fit` gives, for dropping classes
 
     recipe: Recipe
     extent: "Extent | None" = None
-    token_evidence: TokenEvidence | None = None
-
-    @staticmethod
-    def fit(training: Training, source: Source, token_evidence: TokenEvidence, seed: int, jobs: int | None) -> Arrays:
-        """Learn from a trained model's evidence on the training bags, whose features `source` gives."""
-        if not has_tokens(source.header.recipe):
-            return {}
-        from mmil.objects.extent import Extent
-
-        indices, labels = training.indices, training.catalog.labels
-        counts = np.diff(training.source.offsets["instances"])[indices]
-        sampler = Sampler(source, indices, lambda item: {"tokens": item.rows["instances/features"]}, counts, seed)
-        dimension = training.source.read(indices[0]).rows["instances/features"].shape[1]
-        sample = sampler.sample(_SAMPLE_VALUES // dimension, _SAMPLE_BAGS, jobs)["tokens"]
-        extent = Extent.untrained(sample, labels.shape[1])
-
-        def contrasts(position: int) -> tuple[np.ndarray, np.ndarray]:
-            classes, grids = np.flatnonzero(labels[position] > 0), token_grids(source.read(indices[position]))
-            evidence = np.array([token_evidence(grid) for grid in grids])
-            best = evidence[:, :, classes].max(axis=1).argmax(axis=0)  # of a bag's images, only one need show a class
-            out = np.empty((dimension, len(classes)), np.float32)
-            for image in np.unique(best):
-                out[:, best == image] = extent.contrasts(grids[image], evidence[image][:, classes[best == image]])
-            return classes, out
-
-        present = [np.flatnonzero(column > 0) for column in labels.T]
-        chosen = np.unique(np.concatenate([bags[:: -(-len(bags) // _BAGS)] for bags in present]))
-        extent.fit(sample, progress(in_order(contrasts, chosen, jobs), len(chosen), "boxes", "bags"))
-        return as_group(extent, "extent")
-
-    @classmethod
-    def learnt(cls, model: Header, token_evidence: TokenEvidence) -> Self:
-        """The locator that `fit` left in a model."""
-        from mmil.objects.extent import Extent
-
-        return cls(model.recipe, from_optional_group(Extent, model.learnt, "extent"), token_evidence)
+    token_evidence: "Callable[[np.ndarray], np.ndarray] | None" = None
 
     def __call__(self, item: Item, evidence: Evidence, confidence: np.ndarray, present: np.ndarray) -> Found:
         """confidence: (C,) the bag's scores, from 0 to 1.  present: (C,) bool, the classes taken to be there."""
@@ -100,23 +59,64 @@ class Locator:
         boxes = evidence.boxes[best]
         if evidence.image is None:
             return Found(boxes, np.zeros_like(best), None)
-        images = evidence.image[best]
-        if self.extent or self.recipe.get("propose", {}).get("method", "grid") == "grid":
-            for image in np.unique(images):
-                boxes[images == image] = self._drawn(item, evidence, image, present)[images == image]
-        masks = [np.ones((1, 1), bool)] * len(best)
-        return Found(boxes, images, Objects(np.arange(len(best)), confidence, boxes, images, present, masks))
+        images, found = evidence.image[best], []
+        searched = present | (confidence >= min(4 * _LEAST_SCORE, np.sort(confidence)[-_LIKELIEST:][0]))
+        for image in np.unique(evidence.image).tolist():
+            here = Evidence(*(column[evidence.image == image] for column in evidence if column is not None))
+            share = np.exp((here.scores.max(axis=0) - evidence.scores.max(axis=0)) / _SOFTNESS)
+            maps = self._maps(item, here, image, present)
+            each = self._instances(item, image, maps, np.flatnonzero(searched), confidence * share)
+            for c, its in each.items():
+                certain = present[c] and share[c] > 0.5
+                found += [
+                    (c, confidence[c] * share[c] * one.score, one.box, image, one.believed and certain, one.mask)
+                    for one in its
+                ]
+            if (images == image).any():
+                boxes[images == image] = self._best_boxes(item, here, image, maps, each)[images == image]
+        *columns, masks = zip(*found, strict=True)
+        classes, scores, places, owners, believed = map(np.array, columns)
+        return Found(boxes, images, Objects(classes, scores, places, owners, believed, list(masks)))
 
-    def _drawn(self, item: Item, evidence: Evidence, image: int, present: np.ndarray) -> np.ndarray:
-        """Each class's box (C, 4) in one image."""
-        from mmil.objects.heat import boxes_of_best_pieces, heat_maps
+    def _maps(self, item: Item, here: Evidence, image: int, present: np.ndarray) -> np.ndarray:
+        """(h, w, C), each peaking at about 1."""
+        from mmil.objects.heat import SIDE, heat_maps
 
-        assert evidence.boxes is not None
-        here, size = evidence.image == image, item.bag.images[image].size
-        if not (self.extent and self.token_evidence):
-            maps = heat_maps(evidence.boxes[here], evidence.scores[here], size)
-            return rescale(boxes_of_best_pieces(maps, 10 * maps), (1, 1), size)
-        grid, proposals = token_grids(item)[image], pooled_boxes(item, self.recipe, windows=False)
-        of_tokens = self.token_evidence(grid) if proposals else evidence.scores[here]
-        boxes = rescale(self.extent.boxes(grid, of_tokens, present), (1, 1), size)
-        return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if proposals else boxes
+        if self.extent:
+            return self.extent.maps(token_grids(item)[image], present)
+        assert here.boxes is not None
+        return heat_maps(here.boxes, here.scores, item.bag.images[image].size).reshape(SIDE, SIDE, -1)
+
+    def _instances(
+        self, item: Item, image: int, maps: np.ndarray, classes: np.ndarray, weights: np.ndarray
+    ) -> "dict[int, list[Instance]]":
+        from mmil.objects.instances import instances
+        from mmil.objects.outlines import Guide, enlarged
+
+        pixels = guide_pixels(item, image) if self.extent else None
+        guide, found = None if pixels is None else Guide(pixels), {}
+        for c in classes.tolist():
+            level = enlarged(maps[..., c])
+            level = np.clip(level / level.max(), 0, 1) if level.max() > 0 else np.ones_like(level)
+            snapped = guide.snapped(level) if guide else level
+            found[c] = instances(level, snapped, item.bag.images[image].size, _LEAST_SCORE / max(weights[c], 0.1))
+        return found
+
+    def _best_boxes(
+        self, item: Item, here: Evidence, image: int, maps: np.ndarray, found: "dict[int, list[Instance]]"
+    ) -> np.ndarray:
+        """(C, 4): that of a class's best object or, cheaply, of its map's best piece; among proposals, the nearest."""
+        from mmil.objects.heat import boxes_of_best_pieces
+
+        assert here.boxes is not None
+        proposals = pooled_boxes(item, self.recipe, windows=False)
+        if not self.extent and self.recipe.get("propose", {}).get("method", "grid") != "grid":
+            return here.boxes[here.scores.argmax(axis=0)]
+        strengths = here.scores if self.extent else 10 * maps
+        if self.extent and self.token_evidence and proposals:
+            strengths = self.token_evidence((grid := token_grids(item)[image]).reshape(-1, grid.shape[2]))
+        boxes = rescale(boxes_of_best_pieces(maps, strengths.reshape(maps.shape)), (1, 1), item.bag.images[image].size)
+        if self.extent and self.extent.thickness is not None:  # an extent of the first release keeps its boxes
+            for c, its in found.items():
+                boxes[c] = its[0].box
+        return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if self.extent and proposals else boxes

@@ -11,6 +11,7 @@ from mmil.compute.groups import as_group, from_group
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.compute.threads import in_order
 from mmil.messages import progress
+from mmil.models.decisions import negative_column
 from mmil.models.locating import Evidence
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources
@@ -32,7 +33,9 @@ class MiSvm(Model):
 
     @classmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
-        return {"cost": options.get("cost"), "seed": seed, **_instances(training, memory, seed).record}
+        # Its log-odds are calibrated against all other bags, so the negative label needs no code of its own.
+        negative = {"negative_class": negative_column(training.catalog)}
+        return {"cost": options.get("cost"), "seed": seed, **negative, **_instances(training, memory, seed).record}
 
     @classmethod
     def learn(

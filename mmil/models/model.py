@@ -143,6 +143,13 @@ class Model(ABC):
         return margins
 
     @classmethod
+    def decision_for(cls, margins: np.ndarray, labels: np.ndarray, settings: dict[str, Any]) -> Decision:
+        """How its scores become labels. With a `negative_class`, margins are over that class's, so 0 parts them."""
+        if settings.get("negative_class") is not None:
+            return Decision(at_most_one=True, thresholds=np.zeros(labels.shape[1], np.float32))
+        return Decision(at_most_one=True) if is_exclusive(labels) else Decision.fit(margins, labels, np.asarray)
+
+    @classmethod
     def header_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> Header:
         """The header that `fit` fills in. An output with the same recipe is up to date."""
         settings = {"model": cls.name} | cls.settings_for(training, options, memory, seed)
@@ -159,8 +166,7 @@ class Model(ABC):
         cls, training: Training, header: Header, learnt: Arrays, margins: np.ndarray, hardware: Hardware
     ) -> Self:
         settings, labels = header.recipe["train-classifier"], training.catalog.labels
-        exclusive = settings.get("exclusive", is_exclusive(labels))
-        decision = Decision.fit(margins, labels, exclusive, lambda values: cls.as_scores(values, settings))
+        decision = cls.decision_for(margins, labels, settings)
         # Where the bags allow only one fold, the margins are those of a fit that saw them.
         rows = np.flatnonzero(~np.isnan(margins[:, 0]) & training.folds(2, settings["seed"]).any())
         digests = np.array([training.catalog.bags[row].digest for row in rows], object)

@@ -27,6 +27,7 @@ class ModelOptions(TypedDict, total=False):
     learning_rate: Annotated[float | None, Help("The first step size. Default: 0.002 to 0.005.", least=1e-9, most=1)]
     finetune: Annotated[bool, Help("Then train the backbone's last blocks too, from the images.", default=False)]
     blocks: Annotated[int | None, Help(f"How many blocks --finetune trains. Default: {BLOCKS}.", least=1)]
+    labels_only: Annotated[bool, Help("Learn no objects, and look no closer for them: faster.", default=False)]
     cost: Annotated[
         float | None, Help("The SVM's C. Default: cross-validated on the training bags.", least=1e-6, most=1e6)
     ]

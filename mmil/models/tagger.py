@@ -16,7 +16,6 @@ from mmil.features.backbones.extractor import Hardware
 from mmil.keywords.unseen import UNSEEN
 from mmil.messages import count, log
 from mmil.metrics.ranking import auroc, average_precision
-from mmil.models.locating import Locator
 from mmil.models.mil_network.fitting import network_settings
 from mmil.models.mil_network.model import MilNetwork
 from mmil.models.options import Resources
@@ -121,7 +120,11 @@ class Tagger(MilNetwork):
 
 def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:
     """Drop classes from the arrays that have an entry for each."""
-    axes = {name: 1 for name in arrays if ".out." in name} | {"network/bias": 2} | Locator.CLASS_AXES
+    axes = {name: 1 for name in arrays if ".out." in name} | {
+        "network/bias": 2,
+        "extent/weights": 1,
+        "extent/thickness": 0,
+    }
     return {name: values.compress(kept, axes[name]) if name in axes else values for name, values in arrays.items()}
 
 

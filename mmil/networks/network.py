@@ -42,12 +42,14 @@ class Branch(nn.Module):
 
     mean: Tensor
     scale: Tensor
+    whitening: Tensor | None
 
     def __init__(self, spec: Mapping[str, Any], classes: int, members: int, generator: torch.Generator) -> None:
         super().__init__()
         self.spec, dimension = spec, spec["dimension"]
         self.register_buffer("mean", torch.zeros(dimension))
         self.register_buffer("scale", torch.ones(dimension))
+        self.register_buffer("whitening", torch.eye(dimension) if spec.get("whitened") else None)
         self.hidden = Layer(members, dimension, spec["hidden"], generator) if spec["hidden"] else None
         width = spec["hidden"] or dimension
         self.out = Layer(members, width, classes, None)
@@ -58,7 +60,16 @@ class Branch(nn.Module):
         features, limit = features.to(self.mean.device), self.spec["clip"]
         blocks = features.split(len(features) if features.is_cuda else 1 + 2**17 // len(self.mean))  # stay in the cache
         parts = [((block.float() - self.mean) * self.scale).clamp(-limit, limit).to(dtype) for block in blocks]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
+        x = parts[0] if len(parts) == 1 else torch.cat(parts)
+        return (
+            x if self.whitening is None else nn.functional.normalize((x @ self.whitening.to(dtype)).float()).to(dtype)
+        )
+
+    @torch.no_grad()
+    def start_from(self, mean: np.ndarray, scale: np.ndarray, whitening: np.ndarray, weights: np.ndarray) -> None:
+        """Take on a whitened space, and weights (members, classes, D) in it."""
+        self.mean, self.scale, self.whitening = map(torch.from_numpy, (mean, scale, whitening))
+        self.out.weight.copy_(torch.from_numpy(weights))
 
     def forward(self, bags: Sequence[Tensor], rng: torch.Generator | None) -> Scored:
         """`rng` is given in training, for dropout."""

@@ -9,6 +9,7 @@ _LARGE = 2e9  # values: above this one member is trained, not one for each fold
 _STEPS_AN_EPOCH, _LARGEST_BATCH = 500, 512  # very many bags make the batches larger
 
 # keep: the share of a bag's instances that a step sees. gain: how fast the branch's scores can move.
+# whitened: instances become unit vectors in a whitened space, and the weights start at the classes' prototypes.
 # parts: the weights of the equal parts of an instance's vector. clip: the most deviations that a value counts as.
 _PLAIN: dict[str, Any] = {
     "hidden": 0,
@@ -21,6 +22,7 @@ _PLAIN: dict[str, Any] = {
 }
 BRANCHES = {
     "tokens": _PLAIN | {"keep": 0.25},
+    "whitened tokens": _PLAIN | {"gain": 25, "whitened": True},
     "regions": _PLAIN,
     "whole image": _PLAIN | {"hidden": 128, "dropout": 0.3, "input_dropout": 0.2, "parts": [1, 1, 0.5]},
     "imported": _PLAIN | {"hidden": 128, "dropout": 0.3, "clip": 4},
@@ -34,6 +36,8 @@ BACKBONE_LEARNING_RATE = 2e-5
 
 def branch(kind: str, dimension: int, pooling: str, hidden: int | None, attention: int) -> dict[str, Any]:
     alone = kind == "whole image"
+    if kind == "tokens" and pooling == "log" and not hidden:
+        kind = "whitened tokens"
     spec = BRANCHES[kind] | {
         "dimension": dimension,
         "attention": attention if pooling == "attention" and not alone else 0,

@@ -1,5 +1,7 @@
 """Let each token take on the values of the tokens that look like it."""
 
+import math
+
 import numpy as np
 
 from mmil.features.scaling import unit
@@ -9,10 +11,10 @@ _BLOCK = 40  # tokens a side: a larger grid is taken in blocks, since the cost i
 
 
 def diffuse(tokens: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The mean of `values` (G, G, K) over all tokens (G, G, D), each weighted by exp(SHARPNESS * cosine)."""
-    side, out = len(tokens), np.empty_like(values)
-    spans = [slice(part[0], part[-1] + 1) for part in np.array_split(np.arange(side), -(-side // _BLOCK))]
-    for block in ((rows, columns) for rows in spans for columns in spans):
+    """The mean of `values` (h, w, K) over all tokens (h, w, D), each weighted by exp(SHARPNESS * cosine)."""
+    out, cuts = np.empty_like(values), math.ceil(math.sqrt(tokens.shape[0] * tokens.shape[1]) / _BLOCK)
+    down, across = (np.array_split(np.arange(side), min(side, cuts)) for side in tokens.shape[:2])
+    for block in (np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] for rows in down for columns in across):
         directions = unit(tokens[block]).reshape(-1, tokens.shape[2]) * np.float32(SHARPNESS**0.5)
         weights = directions @ directions.T
         np.exp(weights, out=weights)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.geometry.boxes import Size
-from mmil.geometry.tokens import box_weights
+from mmil.geometry.tokens import box_weights, size_of
 
 SIDE = 32
 _CUT = 0.47  # of the peak
@@ -19,7 +19,9 @@ def heat_maps(boxes: np.ndarray, scores: np.ndarray, size: Size, side: int = SID
     total = np.zeros((side * side, scores.shape[1] + 1), np.float32)
     for start in range(0, len(boxes), 2048):
         block = slice(start, start + 2048)
-        total += box_weights(side, boxes[block], size).T @ np.pad(strengths[block], ((0, 0), (0, 1)), constant_values=1)
+        total += box_weights((side, side), boxes[block], size).T @ np.pad(
+            strengths[block], ((0, 0), (0, 1)), constant_values=1
+        )
     return total[:, :-1] / np.maximum(total[:, -1:], 1e-9)
 
 
@@ -29,29 +31,29 @@ def peaks(maps: np.ndarray) -> np.ndarray:
 
 
 def boxes_of_best_pieces(maps: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """(C, 4) fractions: of each square map's pieces above about half its peak, the one with the most evidence.
+    """(C, 4) fractions: of each map's pieces above about half its peak, the one with the most evidence.
 
-    maps, evidence: (side * side, C).
+    maps, evidence: (h, w, C).
     """
-    side = round(len(maps) ** 0.5)
-    levels, strengths = (np.ascontiguousarray(each.T, np.float32).reshape(-1, side, side) for each in (maps, evidence))
-    return _boxes(levels, strengths, (_CUT * peaks(maps)).astype(np.float32)) / (_FINER * side)
+    levels, strengths = (np.ascontiguousarray(each.transpose(2, 0, 1), np.float32) for each in (maps, evidence))
+    cuts = (_CUT * peaks(maps.reshape(-1, maps.shape[2]))).astype(np.float32)
+    return _boxes(levels, strengths, cuts) / np.tile(_FINER * np.array(size_of(maps)), 2)
 
 
 @compiled
 def _enlarge(coarse: np.ndarray, wide: np.ndarray, out: np.ndarray) -> np.float32:
     """Bilinear, between the cells' centres. `wide` is room for the first pass. Returns the largest value."""
-    side, top = len(coarse), np.float32(-np.inf)
-    for x in range(len(out)):
+    (rows, side), top = coarse.shape, np.float32(-np.inf)
+    for x in range(out.shape[1]):
         at = min(max(np.float32((x + 0.5) / _FINER - 0.5), np.float32(0)), np.float32(side - 1))
         left = int(at)
         right, share = min(left + 1, side - 1), at - np.float32(left)
-        for y in range(side):
+        for y in range(rows):
             wide[y, x] = coarse[y, left] + share * (coarse[y, right] - coarse[y, left])
     for y in range(len(out)):
-        at = min(max(np.float32((y + 0.5) / _FINER - 0.5), np.float32(0)), np.float32(side - 1))
-        above, below, share = wide[int(at)], wide[min(int(at) + 1, side - 1)], at - np.float32(int(at))
-        for x in range(len(out)):
+        at = min(max(np.float32((y + 0.5) / _FINER - 0.5), np.float32(0)), np.float32(rows - 1))
+        above, below, share = wide[int(at)], wide[min(int(at) + 1, rows - 1)], at - np.float32(int(at))
+        for x in range(out.shape[1]):
             out[y, x] = above[x] + share * (below[x] - above[x])
             top = max(top, out[y, x])
     return top
@@ -59,22 +61,22 @@ def _enlarge(coarse: np.ndarray, wide: np.ndarray, out: np.ndarray) -> np.float3
 
 @compiled
 def _boxes(levels: np.ndarray, strengths: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    fine = _FINER * levels.shape[1]
-    wide, level = np.empty((levels.shape[1], fine), np.float32), np.empty((fine, fine), np.float32)
-    strength, cells = np.empty_like(level), np.empty((fine * fine, 2), np.int64)  # cells: piece after piece
+    height, width = _FINER * levels.shape[1], _FINER * levels.shape[2]
+    wide, level = np.empty((levels.shape[1], width), np.float32), np.empty((height, width), np.float32)
+    strength, cells = np.empty_like(level), np.empty((level.size, 2), np.int64)  # cells: piece after piece
     boxes = np.zeros((len(levels), 4), np.int64)
     for c in range(len(levels)):
         cut, strongest = min(cuts[c], _enlarge(levels[c], wide, level)), _enlarge(strengths[c], wide, strength)
         end, most, chosen = 0, -1.0, cells[:0]
-        for y in range(fine):
-            for x in range(fine):
+        for y in range(height):
+            for x in range(width):
                 if level[y, x] >= cut and end < len(cells):
                     start, end, support = end, _flood(level, cut, x, y, cells, end), 0.0
                     for i in range(start, end):
                         support += np.exp((strength[cells[i, 1], cells[i, 0]] - strongest) * np.float32(1 / 3))
                     if support > most:
                         most, chosen = support, cells[start:end]
-        for axis in range(2):
+        for axis, fine in enumerate((width, height)):
             counts, trim, passed = np.zeros(fine, np.int64), int(_TRIM * len(chosen)), 0
             for i in range(len(chosen)):
                 counts[chosen[i, axis]] += 1
@@ -88,13 +90,13 @@ def _boxes(levels: np.ndarray, strengths: np.ndarray, cuts: np.ndarray) -> np.nd
 @compiled
 def _flood(level: np.ndarray, cut: float, x: int, y: int, cells: np.ndarray, end: int) -> int:
     """Move the piece at x, y from `level` to `cells[end:]`, and return its end there."""
-    done, last = end, len(level) - 1
+    done, right, bottom = end, level.shape[1] - 1, len(level) - 1
     cells[end, 0], cells[end, 1], level[y, x] = x, y, -np.inf
     end += 1
     while done < end:
         x, y = cells[done, 0], cells[done, 1]
         done += 1
-        for u, v in ((max(x - 1, 0), y), (min(x + 1, last), y), (x, max(y - 1, 0)), (x, min(y + 1, last))):
+        for u, v in ((max(x - 1, 0), y), (min(x + 1, right), y), (x, max(y - 1, 0)), (x, min(y + 1, bottom))):
             if level[v, u] >= cut and end < len(cells):
                 cells[end, 0], cells[end, 1], level[v, u] = u, v, -np.inf
                 end += 1

@@ -22,7 +22,7 @@ class Tree(NamedTuple):
 
 
 def merge_tree(tokens: np.ndarray, exponent: float = 1) -> Tree:
-    """tokens: (G, G, D) float32. An exponent below 1 weakens Ward's preference for merging small groups."""
+    """tokens: (h, w, D) float32. An exponent below 1 weakens Ward's preference for merging small groups."""
     return Tree(*_merge(np.ascontiguousarray(tokens), np.float32(exponent)))
 
 
@@ -36,7 +36,7 @@ def _rise(means: np.ndarray, size: np.ndarray, a: int, b: int, exponent: np.floa
 
 @compiled
 def _merge(tokens: np.ndarray, exponent: np.float32) -> tuple[np.ndarray, ...]:
-    side, n = len(tokens), len(tokens) ** 2
+    rows, side, n = len(tokens), tokens.shape[1], len(tokens) * tokens.shape[1]
     means, size = np.empty((2 * n - 1, tokens.shape[2]), np.float32), np.ones(2 * n - 1, np.float32)
     boxes, cost = np.empty((2 * n - 1, 4), np.int32), np.zeros(2 * n - 1, np.float32)
     children, current, met = np.empty((n - 1, 2), np.int64), np.arange(2 * n - 1), np.full(2 * n - 1, -1)
@@ -47,7 +47,7 @@ def _merge(tokens: np.ndarray, exponent: np.float32) -> tuple[np.ndarray, ...]:
     for i in range(n):
         y, x = divmod(i, side)
         boxes[i] = x, y, x + 1, y + 1
-        around = np.array([i - (x > 0), i + (x < side - 1), i - side * (y > 0), i + side * (y < side - 1)])
+        around = np.array([i - (x > 0), i + (x < side - 1), i - side * (y > 0), i + side * (y < rows - 1)])
         touching.append(around)
         for j in around[around > i]:
             queue.append((_rise(means, size, i, j, exponent), i, j))

@@ -9,6 +9,7 @@ from mmil.errors import InputError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.geometry import grid
 from mmil.geometry.boxes import Size, rescale, working_size
+from mmil.geometry.tokens import as_grids
 from mmil.images.pictures import Picture
 
 
@@ -67,7 +68,7 @@ class Segments:
     extractor: BackboneExtractor
 
     def boxes(self, picture: Picture) -> np.ndarray:
-        return self.from_tokens(self.extractor(picture, None)["instances/features"], picture.size)
+        return self.from_tokens(as_grids(self.extractor(picture, None), "instances/features")[0], picture.size)
 
     def from_tokens(self, tokens: np.ndarray, size: Size) -> np.ndarray:
         from mmil.regions import segments

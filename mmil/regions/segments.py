@@ -11,6 +11,7 @@ import numpy as np
 from mmil.compute.halves import widen
 from mmil.features.scaling import unit
 from mmil.geometry.suppression import suppress
+from mmil.geometry.tokens import size_of
 from mmil.objects.affinity import diffuse
 from mmil.regions.merging import Tree, merge_tree
 from mmil.regions.settings import SEGMENT_WEIGHTS
@@ -20,8 +21,8 @@ _OVERLAP = 0.7
 
 
 def propose(tokens: np.ndarray, limit: int) -> np.ndarray:
-    """At most `limit` boxes, as fractions of the image, best first. tokens: (G * G, D)."""
-    if len(tokens) < 4:
+    """At most `limit` boxes, as fractions of the image, best first. tokens: (h, w, D)."""
+    if tokens[..., 0].size < 4:
         return np.array([[0, 0, 1, 1]])
     boxes, cues = candidates(tokens)
     order = np.argsort(-_apply("rank", cues)[:, 0], kind="stable")
@@ -30,19 +31,19 @@ def propose(tokens: np.ndarray, limit: int) -> np.ndarray:
 
 def candidates(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The box of every group of three or more tokens, as fractions, and its cues."""
-    side, tokens = round(len(tokens) ** 0.5), widen(tokens)
-    plain = unit(tokens - tokens.mean(axis=0) / 2).reshape(side, side, -1)
+    sides, flat = np.tile(size_of(tokens), 2), widen(tokens).reshape(-1, tokens.shape[2])
+    plain = unit(flat - flat.mean(axis=0) / 2).reshape(tokens.shape)
     grids = {False: plain, True: unit(diffuse(plain, plain))}
     found = [
         _groups(merge_tree(grids[smooth], exponent), grids[smooth], (smooth, exponent)) for smooth, exponent in _TREES
     ]
     boxes, cues = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    _, same, times = np.unique(boxes @ (side + 1) ** np.arange(4), return_inverse=True, return_counts=True)
-    return boxes / side, np.column_stack([cues, np.log(times[same])])
+    _, same, times = np.unique(boxes @ (sides.max() + 1) ** np.arange(4), return_inverse=True, return_counts=True)
+    return boxes / sides, np.column_stack([cues, np.log(times[same])])
 
 
 def _groups(tree: Tree, grid: np.ndarray, kind: tuple[bool, float]) -> tuple[np.ndarray, np.ndarray]:
-    side, leaves, root = len(grid), len(grid) ** 2, len(tree.size) - 1
+    side, leaves, root = np.array(size_of(grid)), grid[..., 0].size, len(tree.size) - 1
     parent, sibling = np.full((2, root + 1), root)
     parent[tree.children], sibling[tree.children] = np.arange(leaves, root + 1)[:, None], tree.children[:, ::-1]
     nodes = np.flatnonzero(tree.size >= 3)
@@ -55,7 +56,7 @@ def _groups(tree: Tree, grid: np.ndarray, kind: tuple[bool, float]) -> tuple[np.
         np.log(np.column_stack(ratios) + 1e-4),
         *(np.einsum("ij,ij->i", contrast, contrast) for contrast in contrasts),
         *(size / sides.prod(axis=1), tree.size[children].min(axis=1) / size, mean @ border, mean @ tree.means[root]),
-        *(boxes / side, boxes[:, :2] == 0, boxes[:, 2:] == side, np.tile(kind, (len(nodes), 1))),
+        *(boxes / np.tile(side, 2), boxes[:, :2] == 0, boxes[:, 2:] == side, np.tile(kind, (len(nodes), 1))),
     ]
     return boxes, np.column_stack(cues)
 

@@ -5,6 +5,7 @@ import numpy as np
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.settings import paper_settings
+from mmil.geometry.tokens import as_grids
 from mmil.images.decoding import Decoding
 from mmil.images.pictures import ImageLike, Picture
 from mmil.regions.proposers import Segments, proposer
@@ -47,7 +48,7 @@ class ImageFeatures:
             return backbone(picture, boxes)
         if isinstance(method, Segments) and method.extractor.settings == backbone.settings and not self._tuned:
             rows = backbone(picture, None)  # one pass serves both
-            return rows | {"regions/boxes": method.from_tokens(rows["instances/features"], picture.size)}
+            return rows | {"regions/boxes": method.from_tokens(as_grids(rows, "instances/features")[0], picture.size)}
         return backbone(picture, method.boxes(picture))
 
     def over(self, source: Source) -> Source:

@@ -21,6 +21,8 @@ _METHOD_OPTIONS: dict[str, dict[str, Any]] = {  # with their defaults
     "bing": {"threshold": None},
     "segments": {"features": BACKBONE, "size": None, "tiles": 1},
 }
+_FEATURE_OPTIONS = {"features": BACKBONE, "tiles": 1, "crop": False, "mid_layers": False}
+_FEATURE_OPTIONS |= dict.fromkeys(("max_side", "size", "value_range", "channels"))
 _FEW = 8  # bags that a table of boxes may always leave out
 
 
@@ -56,12 +58,21 @@ def check_proposal_options(options: Mapping[str, Any]) -> None:
     whole_numbers("patch_sizes", options.get("patch_sizes") or PATCH_SIZE_LIST, 16, 1024)
 
 
+def feature_options(options: Mapping[str, Any]) -> list[str]:
+    """The options given that say what features to make."""
+    return [name for name, default in _FEATURE_OPTIONS.items() if options.get(name) not in (None, default)]
+
+
 def check_extraction_options(options: Mapping[str, Any]) -> None:
     """Refuse the options of `extract` that its features would not obey."""
     tiled, crop = (options.get("tiles") or 1) > 1, options.get("crop")
+    if options.get("like") and (own := feature_options(options)):
+        raise InputError(f"--like brings its own settings; leave {flag(own[0])} out")
     if descriptor_names(options.get("features") or BACKBONE):
-        if options.get("size") or tiled or crop:
-            raise InputError("--size, --tiles and --crop are for backbones; paper features take --max-side")
+        if options.get("size") or tiled or crop or options.get("mid_layers"):
+            raise InputError(
+                "--size, --tiles, --mid-layers and --crop are for backbones; paper features take --max-side"
+            )
     elif options.get("max_side") or (crop and tiled):
         raise InputError("--max-side is for paper features; a backbone takes --size, with --tiles or --crop")
 

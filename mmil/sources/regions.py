@@ -10,6 +10,7 @@ from mmil.geometry.boxes import rescale
 from mmil.images.pictures import Picture
 from mmil.regions.proposers import Segments, Whole, proposer
 from mmil.sources.derived import Derived
+from mmil.sources.instances import token_grids
 from mmil.sources.pictures import FromPictures
 from mmil.stores.contents import Arrays, Header, Item, Source, stacked
 
@@ -24,7 +25,7 @@ def proposed(source: Source, settings: dict[str, Any], hardware: Hardware) -> So
         assert isinstance(method, Segments)
         parts = []
         for i, image in enumerate(item.bag.images):
-            boxes = method.from_tokens(item.rows["instances/features"][item.rows["instances/image"] == i], image.size)
+            boxes = method.from_tokens(token_grids(item)[i], image.size)
             parts.append({"instances/boxes": boxes, "instances/image": np.full(len(boxes), i, np.int32)})
         return stacked(parts)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 import numpy as np
 
@@ -10,10 +11,21 @@ from mmil.data.catalog import Catalog
 from mmil.data.tables import table_bytes
 from mmil.errors import InputError, some
 from mmil.messages import count
+from mmil.options import Help, PerClass, TestPerClass
 from mmil.sources.selection import SplitTable, bags_to_test, parts_of, require_learnable
 from mmil.stores.outputs import claim_text
 
 TEST_FRACTION = 0.2
+
+
+class DrawingOptions(TypedDict, total=False):
+    """The options that draw a split."""
+
+    per_class: PerClass
+    test_per_class: TestPerClass
+    test_fraction: Annotated[
+        float | None, Help(f"Share of each class that tests. Default: {TEST_FRACTION}.", above=0, below=1)
+    ]
 
 
 def write_split(catalog: Catalog, train: np.ndarray, test: np.ndarray, out: Path, store: Path) -> None:
@@ -26,12 +38,12 @@ def write_split(catalog: Catalog, train: np.ndarray, test: np.ndarray, out: Path
 def draw_split(
     store: Path,
     catalog: Catalog,
-    per_class: int | None,
-    test_per_class: int | None,
-    test_fraction: float | None,
+    options: DrawingOptions,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which bags train and which test. Adding a few bags to the catalog moves at most a few others."""
+    per_class, test_per_class = options.get("per_class"), options.get("test_per_class")
+    test_fraction = options.get("test_fraction")
     if per_class and test_fraction:
         raise InputError("give --per-class or --test-fraction, not both")
     if test_per_class and not per_class:
@@ -98,21 +110,15 @@ def shortfalls(
             yield f"{option} {asked} is met as nearly as groups, near-copies and shared labels allow: {found}"
 
 
-def check_split(
-    catalog: Catalog,
-    data: Path,
-    table: SplitTable | None,
-    per_class: int | None = None,
-    test_per_class: int | None = None,
-    test_fraction: float | None = None,
-    seed: int = 0,
-) -> bool:
-    """Make every refusal of splitting, training and scoring that the names, labels and groups alone foretell.
+def foreseen_split(
+    catalog: Catalog, data: Path, table: SplitTable | None, options: DrawingOptions, seed: int = 0
+) -> tuple[np.ndarray, bool]:
+    """Each bag's part, as names, labels and groups alone foretell it, and whether that split must be drawn.
 
-    Returns whether a split must be drawn: not if `table` gives one, nor if the data set has its own and no option
-    asks for another.
+    None is drawn if `table` gives one, nor if the data set has its own and no option asks for another. Whatever
+    splitting, training or scoring would refuse is refused now.
     """
-    asked = bool(per_class or test_per_class or test_fraction)
+    asked = any(options.get(name) for name in DrawingOptions.__annotations__)
     if table and asked:
         raise InputError("give --split or the options that draw one, not both")
     catalog.require_labels(data)
@@ -120,7 +126,7 @@ def check_split(
     parts = parts_of(catalog, data, table)
     draws = not table and (asked or parts is None or not (catalog.labelled & (parts == "test")).any())
     if draws:
-        train, test = draw_split(data, catalog, per_class, test_per_class, test_fraction, np.random.default_rng(seed))
+        train, test = draw_split(data, catalog, options, np.random.default_rng(seed))
         parts = np.select([train, test], ["train", "test"], "")
     require_learnable(catalog, parts, data)
     trained = {catalog.bags[index].group for index in np.flatnonzero(catalog.labelled & (parts == "train"))} - {""}
@@ -129,4 +135,5 @@ def check_split(
             f"{data}: every test bag shares its group with a training bag; draw another split with --test-fraction, "
             "or pass --columns group=none if its groups need not stay together"
         )
-    return draws
+    assert parts is not None
+    return parts, draws

@@ -114,7 +114,7 @@ def _splits(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     rng, labelled = np.random.default_rng(seed), catalog.labelled
     if per_class or test_per_class or not labelled.any():
-        yield draw_split(store, catalog, per_class, test_per_class, None, rng)
+        yield draw_split(store, catalog, {"per_class": per_class, "test_per_class": test_per_class}, rng)
         return
     fold = np.full(len(labelled), -1)
     fold[labelled] = splits.folds(catalog.labels[labelled], splits.units(catalog)[labelled], folds or FOLDS, rng)

@@ -6,16 +6,17 @@ from typing import Annotated, Any, Unpack
 import numpy as np
 
 from mmil.data.tags import Truth, read_truth
+from mmil.data.truth import with_truth
 from mmil.errors import InputError, some
 from mmil.evaluation.localisation import first_matches, proposal_figures
-from mmil.evaluation.scoring import has_true_objects, outcome_of, read_test_bags
+from mmil.evaluation.scoring import has_true_objects, outcome_of, read_test_bags, with_true_objects
 from mmil.evaluation.summary import merged
 from mmil.evaluation.words import Pair, word_figures
 from mmil.messages import log
 from mmil.models.kinds import load
 from mmil.models.options import MovedBackbone, refuse_options
 from mmil.models.predictions import Predicted
-from mmil.options import Device, Help, Jobs, Precision, Split, changed_options, stage
+from mmil.options import Device, Help, Jobs, Precision, Split, TrueMasks, TrueObjects, changed_options, stage
 from mmil.sources.keyword_options import KeywordOptions
 from mmil.sources.selection import SplitTable, bags_to_score
 from mmil.stores.contents import Source
@@ -40,6 +41,8 @@ def evaluate(
         Path | None, Help("Words that count as naming each tag: JSON, or a table of tag and word.")
     ] = None,
     tags: Annotated[Path | None, Help("True tags to score words by: image, tag, and perhaps x0, y0, x1, y1.")] = None,
+    truth: TrueObjects = None,
+    truth_masks: TrueMasks = None,
     backbone: MovedBackbone = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -59,21 +62,25 @@ def evaluate(
         if "keywords" not in settings:
             refuse_options(of_words, "scores words, and this model ranks none")
         items, counts = read_test_bags(predictions, chosen, include_seen, jobs)
+        if truth or truth_masks:
+            if not any("objects/class" in item.rows for item in items.values()):
+                raise InputError(f"{predictions.path}: has no objects for --truth or --truth-masks to score")
+            items = with_true_objects(items, with_truth(predictions.catalog, truth, truth_masks, columns))
         figures = counts | outcome_of(predictions, items).figures()
         if settings["use_labels"]:
             log.warning(f"{predictions.path}: was made with --use-labels, so its boxes had the true labels' help")
             figures["use_labels"] = True
         if synonyms or tags:
             tops = {i: [Pair(item.rows["bags/word"][0])] for i, item in items.items()}
-            truth = read_truth(predictions.catalog, tags, synonyms, columns)
-            figures = merged(figures, word_figures(truth, tops, predictions.catalog.bags))
+            true_tags = read_truth(predictions.catalog, tags, synonyms, columns)
+            figures = merged(figures, word_figures(true_tags, tops, predictions.catalog.bags))
         return figures
 
     if model:
         loaded = load(model, device=device, precision=precision, backbone=backbone)
         with loaded.inputs.opened(stores, options, jobs) as bags:
-            locate = has_true_objects(bags.catalog) and loaded.can_locate(bags.header.kind)
-            return scored(Predicted(loaded, bags, locate))
+            locate = bool(truth or truth_masks) or has_true_objects(bags.catalog)
+            return scored(Predicted(loaded, bags, locate and loaded.can_locate(bags.header.kind)))
     with Store(stores[0]) as store:
         if store.kind not in ("predictions", "regions", "keywords", "pairs"):
             raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
@@ -85,6 +92,8 @@ def evaluate(
         refuse_options({name: name != "columns" for name in changed}, "is for running a --model")
         if store.kind == "predictions":
             return scored(store)
+        store.catalog = with_truth(store.catalog, truth, None, columns)
+        refuse_options({"truth_masks": truth_masks}, f"does not apply to {store.kind}")
         if store.kind == "regions":
             refuse_options(of_words | {"include_seen": include_seen}, "does not apply to regions")
             return _recall(store, chosen)
@@ -96,7 +105,7 @@ def _recall(store: Store, split: SplitTable | None) -> dict[str, Any]:
         [any(not t.difficult for image in bag.images for t in image.objects) for bag in store.catalog.bags]
     )
     if not has_truth.any():
-        raise InputError(f"{store.path}: has no true boxes to score against; those come from VOC folders and COCO JSON")
+        raise InputError(f"{store.path}: has no true boxes to score against; give them by --truth")
     indices, counts = bags_to_score(store, has_truth, History(), split, include_seen=False)
     ranks, most = [], 0
     for bag, rows, _ in map(store.read, indices):

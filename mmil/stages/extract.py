@@ -8,7 +8,7 @@ from mmil.engine.per_bag import write_store
 from mmil.engine.sharding import sharded
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
-from mmil.features.backbones.settings import BACKBONE, backbone_settings
+from mmil.features.backbones.settings import BACKBONE, backbone_settings, relocated
 from mmil.features.hub import SHORT_NAMES
 from mmil.features.settings import DESCRIPTORS, descriptor_names, paper_settings
 from mmil.options import (
@@ -28,6 +28,9 @@ from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, 
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
 from mmil.sources.image_options import check_extraction_options
+from mmil.stores.compatibility import require_made_alike
+from mmil.stores.contents import Recipe, Source
+from mmil.stores.reading import Store
 
 CROPS = 100  # BING's best, where --crop is given no regions
 _FEATURES = f"paper; some of {','.join(DESCRIPTORS)}; or a backbone: {', '.join(SHORT_NAMES)}, a hub id or a folder."
@@ -46,6 +49,10 @@ def extract(
     size: InputSize = None,
     tiles: Tiles = 1,
     crop: Annotated[bool, Help("Backbones: a pass for each region, as in the DMIL paper. Far slower.")] = False,
+    mid_layers: Annotated[bool, Help("Backbones: mix in the middle blocks' tokens, for small defects.")] = False,
+    like: Annotated[
+        Path | None, Help("Take the settings of this model, store or chosen scale.", metavar="STORE")
+    ] = None,
     value_range: ValueRange = None,
     channels: Channels = None,
     negative_label: NegativeLabel = None,
@@ -59,12 +66,16 @@ def extract(
 
     Example: mmil extract photos --features dinov2-small -o features.h5
     """
-    check_extraction_options({"features": features, "max_side": max_side, "size": size, "tiles": tiles, "crop": crop})
+    chosen = {"features": features, "max_side": max_side, "size": size, "tiles": tiles, "crop": crop}
+    chosen |= {"mid_layers": mid_layers, "value_range": value_range, "channels": channels}
+    check_extraction_options(chosen | {"like": like})
     names = descriptor_names(features)
     with open_data(data, options, negative_label, "regions", shard_ok=True) as source:
         recipe = dict(source.header.recipe)
-        decoding = decoding_after(source, {"value_range": value_range, "channels": channels})
-        if names:
+        decoding = None if like else decoding_after(source, chosen)
+        if like:
+            recipe = _recipe_of(like, source)
+        elif names:
             regions = recipe.setdefault("propose", grid_settings(max_side or MAX_SIDE))
             if regions["method"] == "grid" and max_side not in (None, regions["max_side"]):
                 raise InputError(
@@ -73,6 +84,17 @@ def extract(
             recipe["extract"] = paper_settings(names, max_side or regions.get("max_side", MAX_SIDE))
         else:
             recipe |= {"propose": bing_settings(CROPS, None)} if crop and not recipe else {}
-            recipe["extract"] = backbone_settings(features, size, tiles, crop)
+            recipe["extract"] = backbone_settings(features, size, tiles, crop, mid_layers)
         recipe = {name: with_decoding(settings, decoding) for name, settings in recipe.items()}
-        return write_store(extracted(sharded(source, shard), recipe, Hardware(device, precision), {}), out, [], jobs)
+        return write_store(
+            extracted(sharded(source, shard), recipe, Hardware(device, precision), {}), out, [like], jobs
+        )
+
+
+def _recipe_of(like: Path, source: Source) -> Recipe:
+    with Store(like, shard_ok=True) as store:
+        recipe = {stage: settings for stage, settings in store.recipe.items() if stage in ("propose", "extract")}
+    if "extract" not in recipe:
+        raise InputError(f"{like}: was not made from images' features, so --like has no settings to take")
+    require_made_alike(source, recipe, like)
+    return relocated(recipe, like)

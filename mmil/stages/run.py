@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, cast
 
 from mmil.data.options import DataOptions
 from mmil.errors import InputError
-from mmil.options import Help, changed_options, flag, options_for, passes_options_to, stage
+from mmil.options import Help, TrueMasks, TrueObjects, changed_options, flag, options_for, passes_options_to, stage
 from mmil.sources.files import Files, describe, open_data
 from mmil.stages.propose import Data, Method
 from mmil.workflow.plan import STAGES, Plan
@@ -19,13 +19,15 @@ Folder = Annotated[Path, Help("The folder for the results.", metavar="DIR")]
 
 
 @stage
-@passes_options_to(*STAGES, Slurm, without=["codebook", "model", "save_model", "shard"])
+@passes_options_to(*STAGES, Slurm, without=["codebook", "model", "save_model", "shard", "like"])
 def run(
     data: Data,
     out: Folder,
     *,
     route: Route = None,
     regions: Annotated[Method | None, Help("The method of `propose`. Default: a grid of patches or tokens.")] = None,
+    truth: TrueObjects = None,
+    truth_masks: TrueMasks = None,
     executor: Annotated[Literal["local", "slurm"], Help("slurm submits the stages as jobs.")] = "local",
     **options: Any,
 ) -> dict[str, Any]:
@@ -39,6 +41,7 @@ def run(
         raise InputError(f"{out}: is the input folder; choose another output")
     if executor == "local" and (unused := changed_options(options, [Slurm])):
         raise InputError(f"{flag(unused[0])} is for a cluster; add --executor slurm")
+    options |= {"truth": truth, "truth_masks": truth_masks}
     slurm, results = Slurm(**options_for(Slurm, options)), ResultsFolder(out)
     with results.marked():
         reading, negative_label = cast(DataOptions, options), options.get("negative_label")

@@ -1,13 +1,13 @@
 """`mmil split`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import numpy as np
 
 from mmil.messages import count, log
-from mmil.options import Help, Out, PerClass, Seed, TestPerClass, stage
-from mmil.sources.splitting import TEST_FRACTION, draw_split, shortfalls, write_split
+from mmil.options import Help, Out, Seed, stage
+from mmil.sources.splitting import DrawingOptions, draw_split, shortfalls, write_split
 from mmil.stores.reading import Store
 
 
@@ -16,12 +16,8 @@ def split(
     store: Annotated[Path, Help("Any store with labelled bags.")],
     out: Out,
     *,
-    per_class: PerClass = None,
-    test_per_class: TestPerClass = None,
-    test_fraction: Annotated[
-        float | None, Help(f"Share of each class that tests. Default: {TEST_FRACTION}.", above=0, below=1)
-    ] = None,
     seed: Seed = 0,
+    **options: Unpack[DrawingOptions],
 ) -> Path:
     """Divide the labelled bags into train and test, keeping groups, copies and near-copies together.
 
@@ -29,9 +25,9 @@ def split(
     """
     with Store(store) as opened:
         catalog = opened.catalog
-    train, test = draw_split(store, catalog, per_class, test_per_class, test_fraction, np.random.default_rng(seed))
+    train, test = draw_split(store, catalog, options, np.random.default_rng(seed))
     write_split(catalog, train, test, out, store)
-    for shortfall in shortfalls(catalog, train, test, per_class, test_per_class):
+    for shortfall in shortfalls(catalog, train, test, options.get("per_class"), options.get("test_per_class")):
         log.warning(f"{out}: {shortfall}")
     log.info(f"{out}: {count(train.sum(), 'training bag')} and {count(test.sum(), 'test bag')}")
     return out

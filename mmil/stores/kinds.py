@@ -23,6 +23,7 @@ KINDS = {
     "codebook": Kind("learn-codebook", "codes", "classes"),
     "model": Kind("train-classifier", "model"),
     "sweep": Kind("cross-validate", "sweep"),
+    "scale": Kind("choose-scale", "bags"),
     "table": Kind("predict --shard", "bags", "lines"),  # the record beside a shard of a CSV table
     "checkpoint": Kind("train-classifier", "bags"),
 }

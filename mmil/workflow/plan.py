@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from mmil.codebooks.options import check_codebook_options
 from mmil.data.catalog import Catalog
+from mmil.data.truth import with_truth
 from mmil.errors import InputError
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate_again
 from mmil.features.settings import descriptor_names
@@ -16,11 +17,11 @@ from mmil.models.mil_network.model import MilNetwork
 from mmil.models.options import TrainsOn
 from mmil.models.tagger import nouns_learnt
 from mmil.options import changed_options, flag
-from mmil.sources.image_options import divided_options
+from mmil.sources.image_options import divided_options, feature_options
 from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSource, has_captions, read_vocabulary
 from mmil.sources.keywords import search_settings
 from mmil.sources.selection import SplitTable, parts_of
-from mmil.sources.splitting import check_split
+from mmil.sources.splitting import DrawingOptions, foreseen_split
 from mmil.stores.reading import is_hdf5
 from mmil.workflow.results import ResultsFolder
 from mmil.workflow.routes import FITTED, choose_route, fitting_steps
@@ -30,7 +31,6 @@ _FEATURES = ("propose", "extract")
 _CLASSIFIER = ("split", *FITTED)
 _TAGGER = ("crawl_keywords", "pair_regions")
 STAGES = ("extract", *_CLASSIFIER, "propose", *_TAGGER)  # whose options `run` takes; of namesakes, the first counts
-_DRAWING = ("per_class", "test_per_class", "test_fraction")
 
 
 @dataclass
@@ -98,6 +98,7 @@ class Plan:
 
     def _add_tagger(self) -> None:
         unused = ["route"] * bool(self.route) + changed_options(self.options, _CLASSIFIER, (*_TAGGER, "extract"))
+        unused += [name for name, value in self._only("truth", "truth_masks").items() if value]
         if unused:
             raise InputError(f"{flag(unused[0])} is for labelled images; {self.data} has none, so it trains a tagger")
         KeywordSource(cast(KeywordOptions, self.options)).check(
@@ -128,12 +129,31 @@ class Plan:
         if route == "codebook":
             check_codebook_options(self.options)
         split = {"split": self._add_split()}
+        if tokens and kind is MilNetwork:
+            self._add_scale(None if self.steps[-1].name == "split" else split["split"])
         self.steps += fitting_steps([self.results.store("features")], self.results.path, route, self.options | split)
         trained_on = self.steps[-1].inputs[0]
         self._add_predictions()
         predictions = [self.results.store("predictions")]
-        self._add("evaluate", predictions, out=None, options=self._only("columns", "jobs") | split)
+        scoring = self._only("columns", "jobs", "truth", "truth_masks")
+        with_truth(self.catalog, scoring.get("truth"), scoring.get("truth_masks"), scoring.get("columns"))
+        self._add("evaluate", predictions, out=None, options=scoring | split)
         self._add_report(trained_on)
+
+    def _add_scale(self, table: Path | None) -> None:
+        """Begin by choosing the scale, unless the options settle it. `table` is the user's split."""
+        first, scale = self.steps[0], self.results.store("scale")
+        given = feature_options(self.options)
+        if (
+            first.name != "extract"
+            or is_hdf5(self.data)
+            or self.options.get("labels_only")
+            or {"size", "tiles", "mid_layers"} & {*given}
+        ):
+            return
+        options = self.options | {"split": table, "keep_for": first.out}
+        like = {name: value for name, value in first.options.items() if name not in given} | {"like": scale}
+        self.steps[:1] = Step.of("choose_scale", self.data, out=scale, options=options), first._replace(options=like)
 
     def _refuse_accelerators(self) -> None:
         for name, met in (("device", ("auto", "cpu")), ("precision", ("auto", "float32")), ("gpus", ("0",))):
@@ -142,7 +162,11 @@ class Plan:
 
     def _add_split(self) -> Path | None:
         """The table that the fits are given: the user's or a drawn one. None leaves it to the data set's own split."""
-        table, here, drawing = self.options.get("split"), self.results.split, self._only(*_DRAWING)
+        table, here, drawing = (
+            self.options.get("split"),
+            self.results.split,
+            self._only(*DrawingOptions.__annotations__),
+        )
         if not table and here.exists() and not self.results.is_own(here):
             rivals = [flag(name) for name, value in drawing.items() if value]
             rivals += [f"the split of {self.data}"] * any(bag.split for bag in self.catalog.bags)
@@ -152,7 +176,9 @@ class Plan:
                     "move it away, or give only --split to use it"
                 )
             table = here
-        if not check_split(self.catalog, self.data, self._table(table), **drawing, **self._only("seed")):
+        if not foreseen_split(
+            self.catalog, self.data, self._table(table), cast(DrawingOptions, drawing), **self._only("seed")
+        )[1]:
             if table != self.options.get("split"):
                 log.info(f"{here}: is not one that `run` wrote, so it is kept, and used as --split")
             return table

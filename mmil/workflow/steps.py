@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from mmil.commands import public
 from mmil.options import Command, options_for
 
-_WRITTEN = ("save_model", "cache", "index")
+_WRITTEN = ("save_model", "cache", "index", "keep_for")
 
 
 class Step(NamedTuple):

@@ -11,7 +11,7 @@ import mmil
 from mmil.data import splits
 from mmil.data.catalog import Bag, Catalog, Image, label_matrix
 from mmil.sources.selection import SplitTable
-from mmil.sources.splitting import check_split, draw_split, shortfalls
+from mmil.sources.splitting import draw_split, foreseen_split, shortfalls
 
 
 def sides(path):
@@ -96,12 +96,12 @@ def catalog_of(*rows, negative_label=None):
     return Catalog("", classes, bags, labels).with_negative_label(negative_label, "")
 
 
-@pytest.mark.parametrize("options", [(None, None, 0.2), (20, 10, None)])
+@pytest.mark.parametrize("options", [{"test_fraction": 0.2}, {"per_class": 20, "test_per_class": 10}])
 def test_a_new_image_does_not_reshuffle_the_test_bags(options):
     whole = catalog_of(*[("abc"[i % 3], "", "") for i in range(150)])
 
     def held_out(catalog):
-        test = draw_split("", catalog, *options, np.random.default_rng(0))[1]
+        test = draw_split("", catalog, options, np.random.default_rng(0))[1]
         return {*np.array(catalog.names)[test]}
 
     after = held_out(whole)
@@ -136,26 +136,26 @@ ONLY_GOOD_TRAINS = [("good", "train", ""), ("good", "test", ""), ("dent", "test"
 )
 def test_what_cannot_train_and_test_is_refused_before_any_image_is_read(catalog, options, message):
     with pytest.raises(mmil.InputError, match=message):
-        check_split(catalog, "data", None, **options)
+        foreseen_split(catalog, "data", None, options)
 
 
 def test_a_split_is_drawn_only_if_there_is_none_or_one_is_asked_for():
-    assert check_split(catalog_of(*TWO), "data", None)
-    assert not check_split(catalog_of(*OWN), "data", None)
-    assert check_split(catalog_of(*ONLY_GOOD_TRAINS), "data", None, test_fraction=0.3)
+    assert foreseen_split(catalog_of(*TWO), "data", None, {})[1]
+    assert not foreseen_split(catalog_of(*OWN), "data", None, {})[1]
+    assert foreseen_split(catalog_of(*ONLY_GOOD_TRAINS), "data", None, {"test_fraction": 0.3})[1]
     table = SplitTable(
         write_csv(Path("s.csv"), ("name", "split"), ("0.png", "train"), ("1.png", "train"), ("2.png", "test"))
     )
-    assert not check_split(catalog_of(*TWO), "data", table)
+    assert not foreseen_split(catalog_of(*TWO), "data", table, {})[1]
     with pytest.raises(mmil.InputError, match="--split or the options"):
-        check_split(catalog_of(*TWO), "data", table, per_class=1)
+        foreseen_split(catalog_of(*TWO), "data", table, {"per_class": 1})
 
 
 def test_a_split_says_where_it_falls_short():
     catalog = catalog_of(*TWO, *[("c", "", "x")] * 3, *[("c", "", "y")] * 3)
-    train, test = draw_split("", catalog, 2, None, None, np.random.default_rng(0))
+    train, test = draw_split("", catalog, {"per_class": 2}, np.random.default_rng(0))
     (said,) = shortfalls(catalog, train, test, 2, None)
     assert said == "--per-class 2 is met as nearly as groups, near-copies and shared labels allow: c has 3"
     catalog = catalog_of(*TWO, ("rare", "", ""))
-    (said,) = shortfalls(catalog, *draw_split("", catalog, None, None, None, np.random.default_rng(0)), None, None)
+    (said,) = shortfalls(catalog, *draw_split("", catalog, {}, np.random.default_rng(0)), None, None)
     assert said.startswith("no test bag of rare")

@@ -31,7 +31,7 @@ def test_paths_images_and_arrays_give_what_the_command_writes(fixture, request):
     for result in results:
         assert result.labels == row["label"].split(";")
         assert result.scores == pytest.approx(scores_of(row), abs=2e-3)
-        assert sorted(found.label for found in result.objects) == result.labels
+        assert sorted({found.label for found in result.objects}) == result.labels
     for found in results[0].objects:
         x0, y0, x1, y1 = found.box
         assert found.box == tuple(int(boxes[found.label][name]) for name in ("x0", "y0", "x1", "y1"))

@@ -1,6 +1,5 @@
 """Proposals, true boxes, and the scores of boxes."""
 
-import cv2
 import numpy as np
 import pytest
 import skimage.data
@@ -16,8 +15,6 @@ from mmil.evaluation.localisation import box_figures
 from mmil.geometry import tokens
 from mmil.geometry.boxes import iou
 from mmil.geometry.suppression import suppress
-from mmil.objects.extent import Extent
-from mmil.objects.heat import boxes_of_best_pieces
 from mmil.regions import bing, segments
 from mmil.regions.merging import merge_tree
 
@@ -97,39 +94,23 @@ def test_bing_finds_a_plain_object_and_keeps_to_its_limits(tmp_path):
 
 
 def test_merging_equals_scikit_learns_ward():
-    grid = np.random.default_rng(0).normal(size=(7, 7, 5)).astype(np.float32)
-    children, *_, distances = ward_tree(grid.reshape(49, 5), connectivity=grid_to_graph(7, 7), return_distance=True)
+    grid = np.random.default_rng(0).normal(size=(5, 9, 5)).astype(np.float32)
+    children, *_, distances = ward_tree(grid.reshape(45, 5), connectivity=grid_to_graph(5, 9), return_distance=True)
     tree = merge_tree(grid)
     np.testing.assert_array_equal(np.sort(tree.children), np.sort(children))
-    np.testing.assert_allclose(np.sqrt(2 * tree.cost[49:]), distances, rtol=1e-4)
-
-
-def scene(rng, part=None):
-    """16 x 16 tokens: a background and, if there is a part, an object at x 3 to 9, y 5 to 13, that holds it."""
-    grid = rng.normal(0, 0.15, (16, 16, 24)) + np.eye(24)[rng.integers(2, 8)]
-    if part:
-        grid[5:13, 3:9] = rng.normal(0, 0.15, (8, 6, 24)) + 2 * np.eye(24)[0]
-        grid[part] += np.eye(24)[1]
-    return grid.reshape(256, 24).astype(np.float32)
+    np.testing.assert_allclose(np.sqrt(2 * tree.cost[45:]), distances, rtol=1e-4)
 
 
 def test_segments_find_a_group_of_tokens():
-    grid = scene(np.random.default_rng(0), (6, 4))
-    assert [3, 5, 9, 13] in (16 * segments.candidates(grid)[0]).tolist()
-    assert iou(16 * segments.propose(grid, 5), np.array([[3, 5, 9, 13]])).max() > 0.7
-
-
-def test_the_box_is_the_object_though_the_evidence_is_a_part():
-    rng = np.random.default_rng(0)
-    scenes = [scene(rng, (6, 4) if i % 2 else None) for i in range(20)]
-    extent = Extent.untrained(np.concatenate(scenes), 1)
-    extent.fit(np.concatenate(scenes), [([0], extent.contrasts(x, 8 * x[:, [1]] + x[:, [0]])) for x in scenes[1::2]])
-    x = scene(rng, (11, 7))
-    assert iou(extent.boxes(x, 8 * x[:, [1]], np.array([True])), np.array([[3, 5, 9, 13]]) / 16) > 0.85
+    grid, sides = np.random.default_rng(0).normal(0, 0.15, (16, 20, 24)).astype(np.float32), np.array([20, 16] * 2)
+    grid[..., 2] += 1
+    grid[5:13, 3:9, :3] += 2, 0, -1
+    assert [3, 5, 9, 13] in (sides * segments.candidates(grid)[0]).round().tolist()
+    assert iou(sides * segments.propose(grid, 5), np.array([[3, 5, 9, 13]])).max() > 0.7
 
 
 def test_a_box_pools_tokens_by_area():
-    weights = tokens.box_weights(2, np.array([[0, 0, 200, 100], [50, 0, 200, 25]]), (200, 100))
+    weights = tokens.box_weights((2, 2), np.array([[0, 0, 200, 100], [50, 0, 200, 25]]), (200, 100))
     np.testing.assert_allclose(weights, [[1 / 4] * 4, [1 / 3, 2 / 3, 0, 0]], atol=1e-6)
 
 
@@ -172,22 +153,3 @@ def test_bad_boxes_name_the_cause(tmp_path, row, message):
     table = write_csv("b.csv", ("image", "x0", "y0", "x1", "y1"), ("a.png", *row))
     with pytest.raises(mmil.InputError, match=message):
         mmil.propose(picture(tmp_path / "a.png"), "r.h5", boxes=table)
-
-
-def box_by_opencv(values, evidence):
-    side = round(len(values) ** 0.5)
-    level, strength = (cv2.resize(each.reshape(side, side), (3 * side, 3 * side)) for each in (values, evidence))
-    inside = level >= min(0.47 * np.sort(values)[-4:].mean(), level.max())
-    pieces = cv2.connectedComponents(inside.astype(np.uint8), connectivity=4)[1]
-    support = np.bincount(pieces.ravel(), np.exp((strength - strength.max()) / 3).ravel())
-    ys, xs = np.sort(np.nonzero(pieces == 1 + support[1:].argmax()))
-    cut = int(0.01 * len(xs))
-    return np.array([xs[cut], ys[cut], xs[-1 - cut] + 1, ys[-1 - cut] + 1]) / (3 * side)
-
-
-@pytest.mark.parametrize("side", [2, 7, 16])
-def test_boxes_of_best_pieces_equal_opencv_s(side):
-    maps, evidence = np.random.default_rng(side).normal(size=(2, side * side, 30)).astype(np.float32)
-    maps[:, 0], maps[:, 1:10] = 0, maps[:, 1:10] + 1.5
-    expected = [box_by_opencv(*columns) for columns in zip(maps.T, evidence.T, strict=True)]
-    np.testing.assert_array_equal(boxes_of_best_pieces(maps, evidence), expected)

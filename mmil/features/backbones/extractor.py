@@ -13,9 +13,9 @@ from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 from mmil.features import thumbnails
 from mmil.features.backbones.settings import BATCH
-from mmil.geometry.boxes import rescale, working_size
-from mmil.geometry.tokens import token_boxes
-from mmil.images.pictures import Picture
+from mmil.geometry.boxes import Size, rescale, working_size
+from mmil.geometry.tokens import PIXELS, grid_like, token_boxes
+from mmil.images.pictures import Picture, Resizing
 
 if TYPE_CHECKING:
     import torch
@@ -63,16 +63,17 @@ class BackboneExtractor:
                 self._backbone = Backbone(self.settings, *self._arguments)
         return self._backbone
 
-    @property
-    def input(self) -> tuple[tuple[int, int], Resampling]:
-        """How a picture is resized for `tokens`."""
-        return (side := self.settings["size"] * self.settings["tiles"], side), Resampling.BICUBIC
+    def input(self, size: Size) -> Resizing:
+        """How a picture of `size` is resized for `tokens`. It keeps its shape, if the backbone allows."""
+        side, tiles, step = self.settings["size"], self.settings["tiles"], self.settings.get("grid", {}).get("step")
+        width, height = (step * cells for cells in grid_like(size, round(side / step))) if step else (side, side)
+        return (width * tiles, height * tiles), Resampling.BICUBIC
 
-    def tokens(self, square: np.ndarray) -> tuple["torch.Tensor", "torch.Tensor"]:
-        """The grid (G, G, D) over all tiles, and the mean of their whole-image vectors (1, D)."""
+    def tokens(self, pixels: np.ndarray) -> tuple["torch.Tensor", "torch.Tensor"]:
+        """The grid (h, w, D) over all tiles, and the mean of their whole-image vectors (1, D)."""
         import torch
 
-        tiles, pixels = self.settings["tiles"], _rgb(square)
+        tiles, pixels = self.settings["tiles"], _rgb(pixels)
         with single_threaded_libraries():
             passes = self.backbone([tile for row in np.vsplit(pixels, tiles) for tile in np.hsplit(row, tiles)])
             grids, vectors = (torch.stack(parts) for parts in zip(*passes, strict=True))
@@ -82,18 +83,23 @@ class BackboneExtractor:
     def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:
         if self.settings["crop"] and boxes is not None:
             return {"instances/boxes": boxes, "instances/features": self._float16(self._crops(picture, boxes))}
-        if self.input[0][0] >= thumbnails.FINE_ENOUGH:
-            square, small = picture.at_sizes(self.input, thumbnails.SOURCE)
+        resizing = self.input(picture.size)
+        if min(resizing[0]) >= thumbnails.FINE_ENOUGH:
+            pixels, small = picture.at_sizes(resizing, thumbnails.SOURCE)
         else:
-            square, small = picture.resized(*self.input), picture.resized(*thumbnails.SOURCE)
-        grid, vector = self.tokens(square)
-        return {
-            "instances/boxes": token_boxes(len(grid), picture.size),
+            pixels, small = picture.resized(*resizing), picture.resized(*thumbnails.SOURCE)
+        grid, vector = self.tokens(pixels)
+        cells = grid.shape[1], grid.shape[0]
+        rows = {
+            "instances/boxes": token_boxes(cells, picture.size),
             "instances/features": self._float16(grid.flatten(0, 1)),
             "images/vector": self._float16(vector),
             "images/thumbnail": thumbnails.thumbnail(small)[None],
             **({} if boxes is None else {"regions/boxes": boxes}),
         }
+        if "grid" in self.settings:
+            rows |= {"images/grid": np.array([cells], np.int32), "instances/pixels": _by_token(pixels, cells)}
+        return rows
 
     def _crops(self, picture: Picture, boxes: np.ndarray) -> "torch.Tensor":
         import torch
@@ -114,6 +120,12 @@ class BackboneExtractor:
                 f"{self.settings['backbone']}: gives values that float16 cannot hold; use another backbone"
             )
         return halves.cpu().numpy()
+
+
+def _by_token(pixels: np.ndarray, cells: Size) -> np.ndarray:
+    """(tokens, PIXELS, PIXELS, 3): the image under each token, by which masks follow its edges."""
+    small = _rgb(np.asarray(fromarray(pixels).resize((PIXELS * cells[0], PIXELS * cells[1]), Resampling.BILINEAR)))
+    return small.reshape(cells[1], PIXELS, cells[0], PIXELS, 3).swapaxes(1, 2).reshape(-1, PIXELS, PIXELS, 3)
 
 
 def _rgb(pixels: np.ndarray) -> np.ndarray:

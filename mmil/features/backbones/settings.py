@@ -14,18 +14,44 @@ from mmil.images.decoding import Decoding
 BACKBONE = "dinov2-small"
 VERSION = 1  # raise it with any change to the values
 SIZE, CROP_SIZE = 448, 224
+_STRIDE = 32  # of a convolutional network
+CLOSE_SIZE, CLOSE_TILES = 392, 2  # a closer look, at three times the tokens and the time
 BATCH = 32  # images of SIZE or less in one pass on a GPU
 _NO_WEIGHTS = "; `--features paper` needs no weights"
 
 
-def backbone_settings(name: str, size: int | None, tiles: int, crop: bool) -> dict[str, Any]:
+def backbone_settings(name: str, size: int | None, tiles: int, crop: bool, mid_layers: bool = False) -> dict[str, Any]:
     """The `extract` part of a recipe. The backbone is fetched if need be, but not loaded."""
     found = _usable(locate(name, otherwise=_NO_WEIGHTS))
     patch, own_size = _patch_and_size(found)
     size = size or own_size or (CROP_SIZE if crop else SIZE)
     identity = {"weights": found.digest(), "size": max(1, round(size / patch)) * patch, "tiles": tiles, "crop": crop}
     pixels = {"normalisation": normalisation(found), "decoding": Decoding().settings(as_before=True)}
+    step = 0 if own_size or crop else patch if patch > 1 else _STRIDE  # the sides of an input are multiples of this
+    pixels["grid"] = {"step": step, "as_before": not step}
+    if mid_layers:
+        if crop or not (layers := _middle_layers(found)):
+            raise InputError(f"--mid-layers is for the token grids of DINOv2, DINOv3 and ViT, not of {found.name}")
+        identity["layers"] = layers
     return {"backbone": found.name, "revision": found.revision, **identity, **pixels, "version": VERSION}
+
+
+def closer_settings(usual: dict[str, Any]) -> dict[str, Any] | None:
+    """The same backbone's settings for small objects, or None if it knows only one size."""
+    if not (step := usual["grid"]["step"]):
+        return None
+    layers = _middle_layers(locate_again(usual))
+    return (
+        usual | {"size": round(CLOSE_SIZE / step) * step, "tiles": CLOSE_TILES} | ({"layers": layers} if layers else {})
+    )
+
+
+def _middle_layers(found: Pretrained) -> list[int]:
+    """The blocks half, three quarters and all the way up. The lower ones see less of a token's surroundings."""
+    config = found.settings("config.json")
+    if not config.get("model_type", "").startswith(("dinov2", "dinov3_vit")) and config.get("model_type") != "vit":
+        return []
+    return sorted({-(-config.get("num_hidden_layers", 12) * quarters // 4) for quarters in (2, 3, 4)})
 
 
 def _usable(found: Pretrained) -> Pretrained:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,9 +58,9 @@ def _quietly() -> Iterator[None]:
 
 
 class TransformersModel:
-    """An image model, or the image half of an image-and-text one."""
+    """An image model, or the image half of an image-and-text one. With `layers`, tokens are those blocks' mean."""
 
-    def __init__(self, found: Pretrained) -> None:
+    def __init__(self, found: Pretrained, layers: Sequence[int] = ()) -> None:
         model = load_pretrained(found)
         self.module = model = getattr(model, "vision_model", model)
         parameters, config = inspect.signature(model.forward).parameters, model.config
@@ -68,6 +68,9 @@ class TransformersModel:
             raise InputError(f"{found.name}: is not an image model")
         resizes = config.model_type in _ONE_SIZE or "interpolate_pos_encoding" in parameters
         self._options = {"interpolate_pos_encoding": True} if resizes else {}
+        self._layers = layers
+        if layers:
+            self._options["output_hidden_states"] = True
         if resize := getattr(getattr(model, "embeddings", None), "interpolate_pos_encoding", None):
             model.embeddings.interpolate_pos_encoding = _once_for_each_size(resize)
         if hasattr(getattr(model, "embeddings", None), "random_masking"):  # a masked autoencoder drops and shuffles
@@ -90,9 +93,15 @@ class TransformersModel:
         if hidden.ndim == 4:
             return hidden.permute(0, 2, 3, 1), hidden.mean(dim=(2, 3))
         if hidden.shape[1] > math.prod(self.grid_shape(*pixels.shape[2:])):
-            return hidden, hidden[:, 0]  # the class token
+            return self._with_middle_layers(hidden, output), hidden[:, 0]  # the class token
         pooled = getattr(output, "pooler_output", None)
         return hidden, hidden.mean(dim=1) if pooled is None else pooled.float()
+
+    def _with_middle_layers(self, last: torch.Tensor, output: Any) -> torch.Tensor:
+        if not self._layers:
+            return last
+        norm = getattr(self.module, "layernorm", None) or self.module.norm
+        return sum((norm(output.hidden_states[layer].float()) for layer in self._layers[:-1]), last) / len(self._layers)
 
 
 def _once_for_each_size(resize: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:

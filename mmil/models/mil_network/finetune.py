@@ -42,12 +42,12 @@ def finetune(
 
     def inputs(position: int) -> Inputs:
         item = source.read(training.indices[position])
-        squares = [_picture(source, image).resized(*extractor.input) for image in item.bag.images]
-        grids, vectors = zip(*map(extractor.tokens, squares), strict=True)
+        pixels = [_picture(source, image).resized(*extractor.input(image.size)) for image in item.bag.images]
+        grids, vectors = zip(*map(extractor.tokens, pixels), strict=True)
         regions = [grid.flatten(0, 1) for grid in grids]
         whole = torch.cat(summary(torch.cat(regions), torch.cat(vectors)))[None]
         for i, boxes in enumerate(pooled_boxes(item, recipe, windows=False) or ()):
-            shares = tokens.box_weights(len(grids[i]), boxes, item.bag.images[i].size)
+            shares = tokens.box_weights(tokens.size_of(grids[i]), boxes, item.bag.images[i].size)
             regions[i] = torch.from_numpy(shares).to(regions[i].device) @ regions[i]
         features = {"regions": torch.cat(regions), "image": whole}
         if spec["pooling"] == "none":

@@ -9,9 +9,9 @@ import numpy as np
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group
 from mmil.compute.libraries import single_threaded_libraries
+from mmil.features.backbones.settings import has_tokens
 from mmil.metrics.labels import is_exclusive
-from mmil.models.decisions import evidence_of
-from mmil.models.locating import Locator
+from mmil.models.decisions import negative_column, with_negative_column
 from mmil.models.mil_network.inputs import branch_kinds, network_inputs, without_mil
 from mmil.models.options import ModelOptions, Resources
 from mmil.networks import settings
@@ -39,8 +39,10 @@ def network_settings(training: Training, options: ModelOptions, seed: int) -> di
         name: settings.branch(kind, first[name].shape[1], pooling, options.get("hidden"), attention)
         for name, kind in branch_kinds(recipe).items()
     }
+    negative = negative_column(training.catalog)
+    labels = with_negative_column(training.catalog.labels, negative)
     values = int(_values(training, branches).sum())
-    folds, members = settings.folds_and_members(len(training.catalog.classes), values)
+    folds, members = settings.folds_and_members(labels.shape[1], values)
     members = 1 if blocks else min(members, int(training.folds(folds, seed).max()) + 1)
     schedule = settings.schedule(
         len(training.indices), values, "import" in recipe, options.get("epochs"), options.get("learning_rate")
@@ -50,7 +52,9 @@ def network_settings(training: Training, options: ModelOptions, seed: int) -> di
         "schedule": schedule,
         "finetune": blocks,
         "seed": seed,
-        "exclusive": is_exclusive(training.catalog.labels),
+        "exclusive": is_exclusive(labels),
+        "negative_class": negative,
+        "objects": not options.get("labels_only"),
     }
 
 
@@ -67,11 +71,13 @@ def train_network(
     import torch
 
     from mmil.compute.devices import choose_device, choose_precision
+    from mmil.models.examples import Examples
     from mmil.networks import training as loop
     from mmil.networks.network import Inputs, Network
 
     source: Source = training.source
-    labels, seed, jobs = training.catalog.labels, spec["seed"], resources.jobs
+    negative, seed, jobs = spec["negative_class"], spec["seed"], resources.jobs
+    labels = with_negative_column(training.catalog.labels, negative)
     device, values = choose_device(resources.hardware.device), _values(training, spec["branches"])
     dtype = choose_precision(resources.hardware.precision, device) if values.sum() > _BFLOAT16_FROM else torch.float32
 
@@ -83,9 +89,6 @@ def train_network(
     def standardised(position: int) -> Inputs:
         return network.standardised(features(training.source.read(training.indices[position])), dtype)
 
-    def evidence(tokens: np.ndarray) -> np.ndarray:
-        return evidence_of(network.instance_scores("regions", tokens), spec["exclusive"])
-
     # As many bags as fit stay in memory; the rest are read again in each epoch.
     kept, fits = cache(standardised), np.cumsum(values) * dtype.itemsize <= resources.memory * 2**30
     fold = training.folds(spec["folds"], seed)
@@ -95,6 +98,11 @@ def train_network(
     with single_threaded_libraries():
         network = Network(spec, labels.shape[1], seed)
         network.learn_standardisation(sampler.sample(_SAMPLE_VALUES // dimension, _SAMPLE_BAGS, jobs))
+        examples = None
+        if spec["branches"].get("regions", {}).get("whitened"):
+            examples = Examples(training, source, labels, fold, network.members, seed, resources)
+            weights = np.stack([each.members for each in examples.prototypes], axis=1)
+            network.branches["regions"].start_from(examples.mean, examples.scale, examples.whitening, weights)
         loop.centre(network.to(device), bags)
         curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs, checkpoint)
         learnt: Arrays = {}
@@ -102,8 +110,11 @@ def train_network(
             from mmil.models.mil_network.finetune import finetune
 
             kept.cache_clear()
+            examples = None  # they are of the frozen backbone's tokens
             learnt, source, bags = finetune(network, bags, training, spec, resources, checkpoint)
         logits = loop.mix_experts(network, bags, jobs)
         kept.cache_clear()
-        learnt |= Locator.fit(training, source, evidence, seed, jobs)
+        if spec["objects"] and has_tokens(source.header.recipe):
+            examples = examples or Examples(training, source, labels, fold, network.members, seed, resources)
+            learnt |= as_group(examples.extent([c for c in range(labels.shape[1]) if c != negative]), "extent")
         return learnt | as_group(network.cpu().state_dict() | {"held_out_error": curve}, "network"), logits

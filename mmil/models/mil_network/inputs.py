@@ -14,8 +14,7 @@ def branch_kinds(recipe: Recipe) -> dict[str, str]:
     """The branches that stores of this recipe feed, each with its kind in `networks.settings`."""
     kinds = {}
     if has_tokens(recipe):
-        one_grid = "propose" not in recipe and recipe["extract"]["tiles"] == 1
-        kinds = {"regions": "tokens" if one_grid else "regions", "image": "whole image"}
+        kinds = {"regions": "regions" if "propose" in recipe else "tokens", "image": "whole image"}
     elif "extract" in recipe or "import" in recipe:
         kinds = {"regions": "regions" if "extract" in recipe else "imported"}
     return kinds | ({"keywords": "keywords"} if "crawl-keywords" in recipe else {})

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mmil.compute.checkpoints import Checkpoint
+from mmil.compute.groups import from_optional_group
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
-from mmil.models.decisions import evidence_of, probabilities
+from mmil.models.decisions import Decision, probabilities, without_negative_column
 from mmil.models.locating import Evidence, Locator
 from mmil.models.mil_network.fitting import network_settings, pooling_of, train_network
 from mmil.models.mil_network.inputs import network_inputs, without_mil
@@ -35,6 +36,7 @@ class MilNetwork(Model):
         "learning_rate",
         "finetune",
         "blocks",
+        "labels_only",
     )
 
     @classmethod
@@ -58,7 +60,17 @@ class MilNetwork(Model):
 
     @classmethod
     def as_scores(cls, margins: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
-        return probabilities(margins, settings["exclusive"])
+        return without_negative_column(probabilities(margins, settings["exclusive"]), settings.get("negative_class"))
+
+    @classmethod
+    def decision_for(cls, margins: np.ndarray, labels: np.ndarray, settings: dict[str, Any]) -> Decision:
+        if settings["exclusive"]:
+            return Decision(at_most_one=True, against_rest=settings["negative_class"] is not None)
+        return Decision.fit(margins, labels, lambda values: cls.as_scores(values, settings))
+
+    @property
+    def has_evidence(self) -> bool:
+        return super().has_evidence and self.settings.get("objects", True)
 
     def confidence(self, scores: np.ndarray) -> np.ndarray:
         return scores
@@ -71,17 +83,25 @@ class MilNetwork(Model):
         from mmil.networks.network import Network
 
         with single_threaded_libraries():
-            network, weights = Network(self.settings, len(self.classes), 0), self.header.group("network")
+            weights = self.header.group("network")
+            network = Network(self.settings, weights["bias"].shape[2], 0)
             network.load_state_dict({name: torch.from_numpy(weights[name]) for name in network.state_dict()})
             return network.requires_grad_(False).to(choose_device(self.hardware.device))
 
     @cached_property
     def locator(self) -> Locator:
-        return Locator.learnt(self.header, self.instance_evidence)
+        from mmil.objects.extent import Extent
+
+        return Locator(self.recipe, from_optional_group(Extent, self.header.learnt, "extent"), self.instance_evidence)
 
     def instance_evidence(self, features: np.ndarray) -> np.ndarray:
         """The evidence (n, C) of regions or tokens (n, D)."""
-        return evidence_of(self.network.instance_scores("regions", features), self.settings["exclusive"])
+        return self._evidence(self.network.instance_scores("regions", features))
+
+    def _evidence(self, scores: np.ndarray) -> np.ndarray:
+        """Under a softmax only the differences of instances' scores mean anything."""
+        evidence = scores - scores.mean(axis=1, keepdims=True) if self.settings["exclusive"] else scores
+        return without_negative_column(evidence, self.settings.get("negative_class"))
 
     def score(self, item: Item, evidence: bool) -> Scored:
         instances, averaged = instances_of(item, self.recipe) if evidence else None, self.network.pooling == "none"
@@ -90,5 +110,5 @@ class MilNetwork(Model):
         scores = self.as_scores(logits, self.settings)
         if instances is None:
             return Scored(scores)
-        each = self.instance_evidence(instances.features) if averaged else evidence_of(each, self.settings["exclusive"])
+        each = self.instance_evidence(instances.features) if averaged else self._evidence(each)
         return Scored(scores, Evidence(each, instances.boxes, instances.image), attention)

@@ -1,0 +1,93 @@
+"""From maps to boxes and masks, on arrays."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from mmil.geometry.boxes import iou
+from mmil.geometry.masks import paste_mask
+from mmil.objects.basins import basins
+from mmil.objects.heat import boxes_of_best_pieces
+from mmil.objects.instances import instances
+from mmil.objects.outlines import Guide, enlarged
+
+
+def box_by_opencv(values, evidence):
+    level, strength = (cv2.resize(each, None, fx=3, fy=3) for each in (values, evidence))
+    inside = level >= min(0.47 * np.sort(values, None)[-4:].mean(), level.max())
+    pieces = cv2.connectedComponents(inside.astype(np.uint8), connectivity=4)[1]
+    support = np.bincount(pieces.ravel(), np.exp((strength - strength.max()) / 3).ravel())
+    ys, xs = np.sort(np.nonzero(pieces == 1 + support[1:].argmax()))
+    cut = int(0.01 * len(xs))
+    return np.array([xs[cut], ys[cut], xs[-1 - cut] + 1, ys[-1 - cut] + 1]) / np.tile(level.shape[::-1], 2)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (7, 12), (16, 5)])
+def test_boxes_of_best_pieces_equal_opencv_s(shape):
+    maps, evidence = np.random.default_rng(shape).normal(size=(2, *shape, 30)).astype(np.float32)
+    maps[..., 0], maps[..., 1:10] = 0, maps[..., 1:10] + 1.5
+    expected = [box_by_opencv(maps[..., c].copy(), evidence[..., c].copy()) for c in range(30)]
+    np.testing.assert_array_equal(boxes_of_best_pieces(maps, evidence), expected)
+
+
+def noise(seed, shape):
+    level = ndimage.gaussian_filter(np.random.default_rng(seed).random(shape), 1.5)
+    return ((level - level.min() + 1e-6) / (np.ptp(level) + 1e-6)).astype(np.float32)
+
+
+@given(st.integers(0, 1000), st.integers(1, 30), st.integers(1, 30))
+def test_basins_are_the_peaks_and_their_roots_the_connected_pieces(seed, height, width):
+    level = noise(seed, (height, width))
+    tree, above = basins(level, 0.4), level > 0.4
+    assert tree.labels.max() + 1 == (above & (level == ndimage.maximum_filter(level, 3))).sum()
+    pieces, count = ndimage.label(above, np.ones((3, 3)))
+    expected = ndimage.sum_labels(level - 0.4, pieces, range(1, count + 1))
+    np.testing.assert_allclose(np.sort(tree.mass[tree.parent < 0]), np.sort(expected), atol=1e-3)
+
+
+@given(st.integers(0, 1000), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300), st.integers(1, 300))
+def test_objects_lie_in_the_image_and_have_a_mask(seed, rows, columns, width, height):
+    level = noise(seed, (rows, columns))
+    found = instances(level, level, (width, height))
+    assert found[0].believed
+    assert [each.score for each in found] == sorted((each.score for each in found), reverse=True)
+    for score, (x0, y0, x1, y1), mask, _ in found:
+        assert (0 < score <= 1, 0 <= x0 < x1 <= width, 0 <= y0 < y1 <= height, mask.any()) == (True,) * 4
+
+
+def bumps(*centres, sigma=6):
+    y, x = np.mgrid[:64, :128] + 0.5
+    level = np.max([np.exp(-((x - u) ** 2 + (y - v) ** 2) / (2 * sigma**2)) for u, v in centres], axis=0)
+    return (level / level.max()).astype(np.float32)
+
+
+def believed_boxes(level):
+    return sorted(each.box.tolist() for each in instances(level, level, (1280, 640)) if each.believed)
+
+
+def test_each_peak_gets_the_box_of_its_half_height():
+    # A Gaussian of sigma 6 falls to a half 7.06 from its centre.
+    assert believed_boxes(bumps((20, 20), (100, 40))) == [[130, 130, 270, 270], [930, 330, 1070, 470]]
+
+
+def test_a_deep_dip_parts_neighbours_and_a_shallow_one_does_not():
+    assert len(believed_boxes(bumps((50, 30), (64, 30)))) == 2
+    assert believed_boxes(bumps((50, 30), (56, 30))) == [[430, 230, 630, 370]]
+
+
+def test_a_mask_follows_the_pixels_where_the_map_is_a_halo():
+    pixels = np.random.default_rng(0).normal(150, 4, (64, 64, 3))
+    pixels[29:35, 26:32] = 60  # a token and a half across
+    tokens = np.zeros((16, 16), np.float32)
+    tokens[6:10, 5:9] = 0.7
+    tokens[7:9, 6:8] = 1
+    level = enlarged(tokens)
+    spot = pixels[..., 0] == 60
+    (loose,), (tight, *_) = (
+        instances(level, each, (64, 64)) for each in (level, Guide(pixels.astype(np.uint8)).snapped(level))
+    )
+    assert iou(loose.box[None], np.array([[26, 29, 32, 35]])) < 0.2
+    np.testing.assert_array_equal(paste_mask(tight.mask, tight.box, (64, 64)), spot)
