@@ -60,6 +60,7 @@ def run(
     tolerance: float | None = None,
     levels: int | None = None,
     classifier: str | None = None,
+    min_recall: float | None = None,
     pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,
     hidden: int | None = None,
     attention: int | None = None,
@@ -276,6 +277,7 @@ def train_classifier(
     split: _Path | None = None,
     classifier: str | None = None,
     negative_label: str | None = None,
+    min_recall: float | None = None,
     memory: float = 2.0,
     seed: int = 0,
     device: str = "auto",
@@ -293,6 +295,9 @@ def train_classifier(
     cost: float | None = None,
 ) -> Path:
     """Train a model on the training bags."""
+
+def set_thresholds(model: _Path, out: _Path, *, min_recall: float | None = None, thresholds: str | None = None) -> Path:
+    """Write a model again with other thresholds, without training. `mmil info` shows a model's own."""
 
 def evaluate(
     stores: _Path | Iterable[_Path],
@@ -347,6 +352,7 @@ def cross_validate(
     levels: int | None = None,
     classifier: str | None = None,
     negative_label: str | None = None,
+    min_recall: float | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     pooling: Literal["max", "avg", "log", "attention", "none"] | None = None,

@@ -17,6 +17,7 @@ COMMANDS = (
     "encode",
     "crawl_keywords",
     "train_classifier",
+    "set_thresholds",
     "evaluate",
     "cross_validate",
     "predict",

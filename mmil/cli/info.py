@@ -22,6 +22,11 @@ def info_text(result: dict[str, Any]) -> Iterator[str]:
         *aligned([("class", "bags"), *((name, bags or "") for name, bags in result["classes"].items())]),
         "",
     )
+    if points := result.get("thresholds"):
+        from mmil.models.thresholds import operating_line
+
+        asked = result["recipe"]["train-classifier"].get("min_recall")
+        yield from (*(operating_line(name, point, asked) for name, point in points.items()), "")
     recipe = [
         (stage, ", ".join(f"{k}={v}" for k, v in settings.items())) for stage, settings in result["recipe"].items()
     ]

@@ -27,6 +27,7 @@ class VectorFile(NamedTuple):
     has_boxes: bool
     encoder: str
     read: Callable[[], Content]
+    in_micrometres: bool = False  # its boxes
 
 
 def in_memory(features: np.ndarray) -> VectorFile:

@@ -17,6 +17,11 @@ def write(findings: Findings, folder: Path) -> None:
     store, names, unplaced = findings.store, findings.catalog.names, findings.passed_over
     if "tiles/boxes" not in store.shapes():
         raise InputError(f"{store.path}: holds no tiles; `mmil predict` gives them for imported slides with coords")
+    unit = store.recipe["predict"].get("tile_unit")
+    if unit == "mixed":
+        raise InputError(f"{store.path}: some slides' tiles are in micrometres and some in pixels; import them apart")
+    if unit and not findings.options.get("microns_per_pixel"):
+        raise InputError(f"{store.path}: its tiles are in {unit}, but QuPath counts pixels; give --microns-per-pixel")
     for index in progress(range(len(names)), len(names), "export", "slides"):
         if (rows := store.rows(index))["tiles/boxes"].any():
             with new_file(folder, f"{names[index]}.geojson") as file:

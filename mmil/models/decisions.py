@@ -1,7 +1,8 @@
 """Turn scores into labels.
 
 Where no bag has two classes, the negative label is learnt as one more class, exactly as if it had not been named, and
-its column is dropped from the scores. Thresholds, which few held-out bags set badly, are left for several labels a bag.
+its column is dropped from the scores. Thresholds, which few held-out bags set badly, are left for several labels a bag,
+and for users who ask for them (see `thresholds`).
 """
 
 from bisect import bisect
@@ -23,6 +24,7 @@ class Decision:
     at_most_one: bool  # no training bag had two classes
     thresholds: np.ndarray | None = None  # (C,)
     against_rest: bool = False  # scores are probabilities, and what they leave of 1 is the negative label's
+    by_score: bool = False  # of the classes that reach their thresholds, the best is by score, not by lead over those
 
     @classmethod
     def fit(cls, margins: np.ndarray, labels: np.ndarray, as_scores: Callable[[np.ndarray], np.ndarray]) -> Self:
@@ -39,6 +41,8 @@ class Decision:
         chosen = np.ones(scores.shape, bool) if self.thresholds is None else margins >= 0
         if self.against_rest:
             chosen = chosen & (scores >= 1 - scores.sum(axis=1, keepdims=True))
+        if self.by_score:
+            margins = np.where(chosen, scores, -np.inf)
         return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if self.at_most_one else chosen
 
 

@@ -15,7 +15,7 @@ from mmil.models.misvm import MiSvm
 from mmil.models.model import Model
 from mmil.models.options import ModelOptions, TrainsOn, refuse_options
 from mmil.models.tagger import Tagger
-from mmil.options import Precision, flag
+from mmil.options import MEMORY, Precision, flag
 from mmil.stores.reading import Store
 
 _ALL: list[type[Model]] = [MilNetwork, LinearSvm, MiSvm, Tagger]
@@ -51,12 +51,24 @@ def model_in(store: Store, hardware: Hardware, backbone: str | None = None) -> M
     return KINDS[name](store.path, header, store.catalog, hardware)
 
 
-def choose_kind(options: Mapping[str, Any], data: TrainsOn) -> type[Model]:
-    """The kind of model that `options` ask for on such data. Any model option that it would ignore is refused."""
-    name = options.get("classifier") or (LinearSvm if data.encodings else MilNetwork).name
+def _named_kind(options: Mapping[str, Any], encodings: bool) -> type[Model]:
+    name = options.get("classifier") or (LinearSvm if encodings else MilNetwork).name
     if name not in CLASSIFIERS:
         raise InputError(f"--classifier must be one of {', '.join(CLASSIFIERS)}, not {name}")
-    kind = KINDS[name]
+    return KINDS[name]
+
+
+def unused_resources(options: Mapping[str, Any], encodings: bool) -> list[str]:
+    """Those of --device, --precision and --memory that ask for what the chosen kind of model would not do."""
+    met_anyway = {"device": ("auto", "cpu"), "precision": ("auto", "float32"), "memory": (MEMORY,)}
+    used = _named_kind(options, encodings).resources
+    return [name for name, met in met_anyway.items() if name not in used and options.get(name) not in (None, *met)]
+
+
+def choose_kind(options: Mapping[str, Any], data: TrainsOn) -> type[Model]:
+    """The kind of model that `options` ask for on such data. Any model option that it would ignore is refused."""
+    kind = _named_kind(options, data.encodings)
+    name = kind.name
     if data.encodings and not kind.takes_encodings:
         raise InputError(f"encodings train an SVM; --classifier {name} takes features, on the network route")
     if data.keywords and not kind.takes_keywords:

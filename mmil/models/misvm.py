@@ -29,7 +29,7 @@ FOLDS = 3
 class MiSvm(Model):
     """One linear SVM over instances for each class, calibrated so that its scores are log-odds."""
 
-    name, options = "misvm", ("cost",)
+    name, options, resources = "misvm", ("cost",), ("memory",)
 
     @classmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What all kinds of model share: fitting, saving, and the way from a bag's rows to its prediction."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -18,12 +19,14 @@ from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.images.pictures import ImageLike
+from mmil.messages import log
 from mmil.metrics.labels import is_exclusive
 from mmil.models.decisions import Decision, probabilities
 from mmil.models.inputs import Captions, ModelInputs
 from mmil.models.locating import Evidence, Locator
 from mmil.models.options import ModelOptions, Resources, TrainsOn
 from mmil.models.results import Result
+from mmil.models.thresholds import HeldOut, adjustable, operating_line, operating_points, with_min_recall
 from mmil.models.words import WordClasses, rank_words
 from mmil.sources.joining import WithKeywords
 from mmil.sources.keyword_options import KeywordOptions
@@ -40,14 +43,6 @@ class Scored(NamedTuple):
     attention: np.ndarray | None = None  # (n, C), summing to 1 over the instances, where they are pooled by it
 
 
-@dataclass
-class HeldOut:
-    """Training bags' scores (B, C) from the inner fits that left them out, by the bags' digests (B,)."""
-
-    digest: np.ndarray
-    scores: np.ndarray
-
-
 class Model(ABC):
     """A trained model, as `mmil.load` gives it. `predict` applies it to images; several threads may call it at once.
 
@@ -56,6 +51,8 @@ class Model(ABC):
 
     name: ClassVar[str]  # in its recipe, and for --classifier
     options: ClassVar[tuple[str, ...]] = ()  # of `ModelOptions`
+    resources: ClassVar[tuple[str, ...]] = ()  # those of device, precision and memory that its fit uses
+    score_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     takes_encodings: ClassVar[bool] = False
     takes_keywords: ClassVar[bool] = False
     learns_from_labels: ClassVar[bool] = True
@@ -119,6 +116,37 @@ class Model(ABC):
         thresholds = self.decision.thresholds
         return {"class": self.classes, "threshold": [""] * len(self.classes) if thresholds is None else [*thresholds]}
 
+    # Thresholds
+
+    def with_min_recall(self, recall: float) -> Self:
+        """A copy whose fitted thresholds are lowered until each class is caught this often, as held-out bags tell."""
+        fitted = from_optional_group(Decision, self.header.learnt, "fitted_decision") or self.decision
+        decision = with_min_recall(fitted, self.held_out_scores, recall, self.classes, self.path)
+        return self._with_decision(decision, {"min_recall": recall})
+
+    def with_thresholds(self, values: Mapping[str, float]) -> Self:
+        """A copy with these classes' thresholds replaced."""
+        decision = adjustable(self.decision, len(self.classes), self.path)
+        assert decision.thresholds is not None
+        decision.thresholds[[self.classes.index(name) for name in values]] = [*values.values()]
+        return self._with_decision(decision, {"thresholds": decision.thresholds.tolist()})
+
+    def _with_decision(self, decision: Decision, asked: dict[str, Any]) -> Self:
+        settings = {name: value for name, value in self.settings.items() if name not in ("min_recall", "thresholds")}
+        header = self.header.then("model", "train-classifier", settings | asked)
+        if not header.group("fitted_decision"):
+            header.learnt |= as_group(self.decision, "fitted_decision")
+        header.learnt |= as_group(decision, "decision")
+        return type(self)(self.path, header, self.catalog, self.hardware)
+
+    def operating_points(self) -> dict[str, dict[str, Any]]:
+        """Each class's threshold, with its recall and false alarms on held-out training bags."""
+        return operating_points(self.decision, self.held_out_scores, self.classes)
+
+    def log_operating_points(self) -> None:
+        for name, point in self.operating_points().items():
+            log.info(operating_line(name, point, self.settings.get("min_recall")))
+
     # Fitting
 
     @classmethod  # noqa: B027
@@ -171,7 +199,8 @@ class Model(ABC):
         rows = np.flatnonzero(~np.isnan(margins[:, 0]) & training.folds(2, settings["seed"]).any())
         digests = np.array([training.catalog.bags[row].digest for row in rows], object)
         learnt = header.learnt | learnt | as_group(decision, "decision")
-        learnt |= as_group(HeldOut(digests, cls.as_scores(margins[rows], settings)), "held_out")
+        scores = cls.as_scores(margins[rows], settings)
+        learnt |= as_group(HeldOut(digests, scores, labels[rows], training._units[rows]), "held_out")
         if isinstance(training.source, WithKeywords):
             learnt |= as_group(WordClasses.fit(training.source, training), "words")
         return cls(training.source.path, replace(header, learnt=learnt), training.classes_only, hardware)

@@ -12,6 +12,15 @@ from mmil.stores.contents import Header
 
 Pooling = Literal["max", "avg", "log", "attention", "none"]
 MovedBackbone = Annotated[str | None, Help("Where the model's backbone is now, if it has moved.", metavar="FOLDER")]
+MinRecall = Annotated[
+    float | None,
+    Help(
+        "Lower the thresholds until each class is caught this often, as held-out bags tell.",
+        above=0,
+        most=1,
+        metavar="R",
+    ),
+]
 
 
 class ModelOptions(TypedDict, total=False):

@@ -35,6 +35,8 @@ class Predicted:
             raise InputError(f"{bags.path}: --use-labels needs bags labelled with {some(model.classes)}")
         settings = {"model": model.digest, "classes": len(model.classes), "objects": locate}
         settings |= {"use_labels": use_labels, "held_out": held_out}
+        if coords := bags.header.recipe.get("import", {}).get("coords"):  # these bags', not the training bags'
+            settings["tile_unit"] = coords["unit"]
         if model.inputs.takes_keywords:
             settings["keywords"] = bags.header.recipe["crawl-keywords"]
         self.header: Header = replace(model.header, learnt={}).then("predictions", "predict", settings)

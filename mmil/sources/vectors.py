@@ -80,6 +80,8 @@ class Vectors:
         dimension = self._one_of("dimension", {name: file.shape[1] for name, file in usable.items()})
         encoder = self._one_of("encoder", {name: file.encoder for name, file in usable.items() if file.encoder})
         settings = {"dimension": dimension, "encoder": encoder} | ({"columns": columns} if columns else {})
+        if True in (units := {file.in_micrometres for file in usable.values() if file.has_boxes}):
+            settings["coords"] = {"unit": "micrometres" if len(units) == 1 else "mixed", "as_before": True}
         self.header = Header("features", {"import": settings})
         self._dtype = np.float16 if all(file.dtype == np.float16 for file in usable.values()) else np.float32
         # Tiles of several slides lie in no one plane.

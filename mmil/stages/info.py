@@ -42,6 +42,14 @@ def info(
             "skipped": shapes["skipped/name"][0][0],
             "classes": dict(zip(opened.array("classes"), (labels > 0).sum(axis=0).tolist(), strict=True)),
             "negative_label": opened.attributes["negative_label"],
+            **(_decisions(opened) if opened.kind == "model" else {}),
             "recipe": opened.recipe,
             "datasets": {name: {"shape": list(shape), "type": kind} for name, (shape, kind) in shapes.items()},
         }
+
+
+def _decisions(store: Store) -> dict[str, Any]:
+    from mmil.features.backbones.extractor import Hardware
+    from mmil.models.kinds import model_in
+
+    return {"thresholds": model_in(store, Hardware()).operating_points()}

@@ -6,7 +6,8 @@ from typing import Annotated, Unpack
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
 from mmil.models.kinds import CLASSIFIERS, choose_kind
-from mmil.models.options import ModelOptions, Resources, TrainsOn
+from mmil.models.options import MinRecall, ModelOptions, Resources, TrainsOn
+from mmil.models.thresholds import require_thresholds_for
 from mmil.options import MEMORY, Columns, Device, Help, Jobs, Memory, NegativeLabel, Out, Precision, Seed, Split, stage
 from mmil.sources.joining import open_stores
 from mmil.sources.selection import SplitTable, training_bags
@@ -23,6 +24,7 @@ def train_classifier(
     split: Split = None,
     classifier: Annotated[str | None, Help(_CLASSIFIER, metavar="|".join(CLASSIFIERS))] = None,
     negative_label: NegativeLabel = None,
+    min_recall: MinRecall = None,
     memory: Memory = MEMORY,
     seed: Seed = 0,
     device: Device = "auto",
@@ -39,10 +41,19 @@ def train_classifier(
         kind = choose_kind({"classifier": classifier, **options}, TrainsOn.of(source.header))
         training = training_bags(source, SplitTable(split, columns) if split else None)
         header = kind.header_for(training, options, memory, seed)
-        if output.up_to_date(header, training.classes_only):
+        wanted = header
+        if min_recall:
+            require_thresholds_for(training.catalog.labels, source.path)
+            wanted = header.then(
+                "model", "train-classifier", header.recipe["train-classifier"] | {"min_recall": min_recall}
+            )
+        if output.up_to_date(wanted, training.classes_only):
             return out
         resources = Resources(Hardware(device, precision), memory, jobs)
         model = kind.fit(training, header, resources, output.checkpoint(header, training.classes_only))
+        model = model.with_min_recall(min_recall) if min_recall else model
         output.write_store(model.header, model.catalog)
     log.info(f"{out}: a model of {count(len(model.classes), 'class')} from {count(len(training.indices), 'bag')}")
+    if min_recall:
+        model.log_operating_points()
     return out

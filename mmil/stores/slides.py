@@ -24,7 +24,9 @@ def slide_file(path: Path) -> VectorFile | None:
                 return None
             encoder = file[name].attrs.get("encoder", file.attrs.get("extractor", ""))
             shape = without_batch_axis(file[name].shape)
-            return VectorFile(shape, file[name].dtype, "coords" in file, str(encoder), lambda: _read(path, name))
+            placed = "coords" in file
+            micrometres = placed and (_states_micrometres(file) or _is_old_stamp(file, name))
+            return VectorFile(shape, file[name].dtype, placed, str(encoder), lambda: _read(path, name), micrometres)
     except OSError as error:
         raise UnreadableError("not a whole HDF5 file") from error
 
@@ -34,20 +36,27 @@ def _read(path: Path, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         features = file[name][()].reshape(without_batch_axis(file[name].shape))
         if "coords" not in file:
             return features, None
-        corners = file["coords"][()].reshape(without_batch_axis(file["coords"].shape))
-        side = file["coords"].attrs.get(
-            "patch_size_level0", file.attrs.get("tile_size_um", file.attrs.get("tile_size"))
-        )
-        side = side or _clam_side(path) or commonest_step(corners)
-        if name == "feats" and _is_old_stamp(file, side):
+        corners, side = _corners_and_side(file)
+        if _is_old_stamp(file, name):
             corners, side = corners * (_OLD_STAMP_MICROMETRES / _OLD_STAMP_PIXELS), _OLD_STAMP_MICROMETRES
         return features, tile_boxes(corners, side)
 
 
-def _is_old_stamp(file: h5py.File, side: float) -> bool:
+def _corners_and_side(file: h5py.File) -> tuple[np.ndarray, float]:
+    corners = file["coords"][()].reshape(without_batch_axis(file["coords"].shape))
+    side = file["coords"].attrs.get("patch_size_level0", file.attrs.get("tile_size_um", file.attrs.get("tile_size")))
+    return corners, side or _clam_side(Path(file.filename)) or commonest_step(corners)
+
+
+def _states_micrometres(file: h5py.File) -> bool:
+    return file.attrs.get("unit") in ("um", b"um") or "tile_size_um" in file.attrs
+
+
+def _is_old_stamp(file: h5py.File, name: str) -> bool:
     """Before version 2, STAMP stated no unit, and counted in the pixels of its tiles."""
-    has_unit = file.attrs.get("unit") in ("um", b"um") or "tile_size_um" in file.attrs
-    return not has_unit and "patch_size_level0" not in file["coords"].attrs and round(side) == _OLD_STAMP_PIXELS
+    if name != "feats" or _states_micrometres(file) or "patch_size_level0" in file["coords"].attrs:
+        return False
+    return bool(file["coords"].size) and round(_corners_and_side(file)[1]) == _OLD_STAMP_PIXELS
 
 
 def _clam_side(path: Path) -> float | None:

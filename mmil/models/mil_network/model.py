@@ -28,6 +28,7 @@ class MilNetwork(Model):
     """An ensemble of small networks that score each instance and pool those scores. Its scores are probabilities."""
 
     name, takes_keywords = "network", True
+    resources, score_range = ("device", "precision", "memory"), (0, 1)
     options: ClassVar[tuple[str, ...]] = (
         "pooling",
         "hidden",

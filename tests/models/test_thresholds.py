@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import assert_same_arrays, cli, read_csv, write_csv
+
+import mmil
+from mmil.models.decisions import Decision
+from mmil.models.thresholds import HeldOut, operating_points, with_min_recall
+
+NEGATIVE_AS_A_CLASS = Decision(at_most_one=True, against_rest=True)
+
+
+def held_out(scores, labels, unit=None):
+    return HeldOut(np.zeros(0), np.array(scores), np.array(labels), np.arange(len(scores)) if unit is None else unit)
+
+
+def lowered(held, recall, decision=NEGATIVE_AS_A_CLASS):
+    return with_min_recall(decision, held, recall, list("ab")[: held.scores.shape[1]], Path("m.h5"))
+
+
+def test_few_bags_or_groups_allow_no_miss():
+    scores, labels = [[0.02], [0.25], [0.1], [0.3], *[[0.9]] * 18], [[-1], [-1], *[[1]] * 20]
+    assert lowered(held_out(scores, labels), 0.9).thresholds == pytest.approx([0.275])  # 0.1 * 21 - 1 misses
+    assert lowered(held_out(scores, labels), 0.5).thresholds == [0.5]
+    grouped = held_out(scores, labels, np.arange(22) // 2)
+    decision = lowered(grouped, 0.9)
+    assert decision.thresholds == pytest.approx([0.06])
+    point = operating_points(decision, grouped, ["a"])["a"]
+    assert [point[key] for key in ("recall", "groups", "false_alarms", "negatives")] == [1, 10, 1, 2]
+    assert point["recall_interval"] == pytest.approx([0.025 ** (1 / 10), 1], abs=0.01)
+
+
+def test_a_defect_under_another_name_is_caught_but_one_of_several_labels_is_not():
+    held = held_out([[0.01, 0.9], [0.2, 0.1], [0.1, 0.1], [0, 0.9]], [[1, -1], [1, -1], [-1, -1], [-1, 1]])
+    decision = lowered(held, 1)
+    assert decision.thresholds == pytest.approx([0.15, 0.5])
+    assert decision(np.array([[0.4, 0.55], [0.2, 0.4], [0.1, 0.4]])).tolist() == [[0, 1], [1, 0], [0, 0]]
+    assert lowered(held, 1, Decision(False, np.array([0.5, 0.5]))).thresholds == pytest.approx([0.005, 0.5])
+
+
+def parts(name, bags, seed):
+    """Bags of which a third have a crack, and a third a dent, that is often too faint to see."""
+    rng, rows = np.random.default_rng(seed), []
+    for bag in range(bags):
+        x = rng.normal(size=(3, 4))
+        x[0, bag % 3] += 3 * (bag % 3 < 2)
+        rows += [(f"{name}{bag}", ["crack", "dent", "good"][bag % 3], *values) for values in x]
+    return mmil.import_(write_csv(f"{name}.csv", ("bag", "label", "f0", "f1", "f2", "f3"), *rows), f"{name}.h5")
+
+
+@pytest.mark.parametrize("classifier", ["network", "svm", "misvm"])
+def test_min_recall_holds_on_new_bags_and_needs_no_retraining(classifier):
+    train, new = parts("a", 300, 0), parts("b", 600, 1)
+    options = {"classifier": classifier, "negative_label": "good"}
+    plain = mmil.train_classifier(train, "plain.h5", **options)
+    strict = mmil.train_classifier(train, "strict.h5", min_recall=0.98, **options)
+
+    def passed_as_good(model):
+        rows = read_csv(mmil.predict(new, "p.csv", model=model))
+        return np.mean([row["label"] == "good" for row in rows if int(row["name"][1:]) % 3 < 2])
+
+    assert passed_as_good(strict) < 0.04 < passed_as_good(plain)
+    by_hand = mmil.set_thresholds(plain, "by_hand.h5", thresholds="crack=0")
+    assert_same_arrays(mmil.set_thresholds(by_hand, "again.h5", min_recall=0.98), strict)
+
+
+def test_thresholds_on_the_command_line(vector_bags):
+    cli("train-classifier", vector_bags, "--negative-label", "0", "-o", "m.h5")
+    assert "cannot certify 98%" in cli("set-thresholds", "m.h5", "--min-recall", 0.98, "-o", "strict.h5").stderr
+    mmil.set_thresholds("m.h5", "all.h5", thresholds="1=0")
+    point = json.loads(cli("info", "all.h5", "--json").stdout)["thresholds"]["1"]
+    assert [point[key] for key in ("threshold", "recall", "bags", "false_alarms")] == [0, 1, 30, 30]
+    assert "1: threshold 0 catches 100.0% of 30 held-out bags" in cli("info", "all.h5").stdout
+    for text in ("", "1", "2=0.5", "1=high", "1=nan", "1=1.5", "1=0.1,1=0.2"):
+        with pytest.raises(mmil.InputError, match="--thresholds"):
+            mmil.set_thresholds("m.h5", "bad.h5", thresholds=text)
+    with pytest.raises(mmil.InputError, match="is an input"):
+        mmil.set_thresholds("m.h5", "m.h5", min_recall=0.9)
+
+
+def test_thresholds_are_refused_where_every_bag_gets_a_class(vector_bags, chain):
+    with pytest.raises(mmil.InputError, match="--negative-label"):
+        mmil.train_classifier(vector_bags, "m.h5", min_recall=0.9)
+    with pytest.raises(mmil.InputError, match="--negative-label"):
+        mmil.set_thresholds(chain / "model.h5", "m.h5", thresholds="bars=0")
