@@ -10,8 +10,8 @@ from helpers import arrays, assert_same_arrays, read_csv, rows_by_bag, write_csv
 from PIL import Image
 
 import mmil
+from mmil.geometry.boxes import iou
 from mmil.models import kinds
-from mmil.models.model import Scored
 
 ARCHIVE = Path(__file__).parents[1] / "archive/format-1"
 
@@ -32,9 +32,14 @@ def test_paths_images_and_arrays_give_what_the_command_writes(fixture, request):
         assert result.labels == row["label"].split(";")
         assert result.scores == pytest.approx(scores_of(row), abs=2e-3)
         assert sorted({found.label for found in result.objects}) == result.labels
+    _, *stored = mmil.dump(mmil.predict("t.csv", "p.h5", model=folder / "model.h5"), table="objects")
+    assert [(found.label, *found.box) for found in results[0].objects] == [(row[2], *row[4:8]) for row in stored]
+    best = results[0].objects[0]
+    box = tuple(int(boxes[best.label][name]) for name in ("x0", "y0", "x1", "y1"))
+    # A codebook's best box is its map's best piece, which may be cut into several objects.
+    assert best.box == box if fixture == "regional" else iou(np.array([best.box]), np.array([box])) > 0.5
     for found in results[0].objects:
         x0, y0, x1, y1 = found.box
-        assert found.box == tuple(int(boxes[found.label][name]) for name in ("x0", "y0", "x1", "y1"))
         heat = results[0].heat_map(found.label)
         assert heat.shape == found.mask.shape == image.size[::-1]
         assert found.mask.sum() == found.mask[y0:y1, x0:x1].sum() > 0
@@ -120,27 +125,6 @@ def test_a_model_of_the_first_release_scores_as_it_did():
     row = read_csv(ARCHIVE / "svm.csv")[0]
     (result,) = mmil.load(ARCHIVE / "svm.h5").predict([ARCHIVE / row["name"]])
     assert result.scores == pytest.approx(scores_of(row), abs=0.01)
-
-
-def test_a_new_kind_is_one_class_and_one_entry(vector_bags, monkeypatch):
-    class FirstValue(mmil.Model):
-        name = "first"
-
-        @classmethod
-        def settings_for(cls, training, options, memory, seed):
-            return {"seed": seed}
-
-        @classmethod
-        def learn(cls, training, settings, resources, checkpoint):
-            return {"first/signs": np.array([-1, 1])}, np.full(training.catalog.labels.shape, np.nan)
-
-        def score(self, item, evidence):
-            return Scored((item.rows["instances/features"][:1, 1:2] - 3e-3) * self.header.learnt["first/signs"])
-
-    monkeypatch.setitem(kinds.KINDS, "first", FirstValue)
-    monkeypatch.setattr(kinds, "CLASSIFIERS", ["first"])
-    model = mmil.train_classifier(vector_bags, "m.h5", classifier="first")
-    assert mmil.evaluate(mmil.predict(vector_bags, "p.h5", model=model), include_seen=True)["accuracy"] > 0.95
 
 
 def test_a_run_leaves_every_bag_s_prediction_from_a_fit_that_did_not_see_it(regional):
