@@ -18,6 +18,7 @@ from mmil.compute.jit import compiled
 
 _MOST_CROP = 0.16  # of the width or height, at any edge
 _LEAST_COARSE_CORRELATION = 0.94
+_COST_OF_MOVING = 5  # with enough freedom to move, any one bold shape lies on another of its kind
 _TILE = 4
 _NOISE = 2 * _TILE**2 * 1.2**2  # a tile's energy from compression alone
 _BOLD, _MOST_CHANGE = 2 * _TILE**2 * 8.0**2, 0.45
@@ -32,7 +33,9 @@ def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     _, correlations = _aligned(_filtered(first, second, (1, 3, 3, 1), 2), warps, 8)
     close = correlations > _LEAST_COARSE_CORRELATION
     blurred = _filtered(first[close], second[close], (1, 2, 1), 1)
-    distance, detail = _compare(_aligned(blurred, warps[close], 4)[0])
+    warps = warps[close]
+    distance, detail = _compare(_aligned(blurred, warps, 4)[0])
+    distance *= 1 + _COST_OF_MOVING * np.abs(warps).max(axis=1)
     distance[detail < _LEAST_DETAIL] = _compare(blurred[detail < _LEAST_DETAIL])[0]
     found[close] = distance
     return found

@@ -73,6 +73,15 @@ def test_blank_pictures_and_like_shapes_stay_apart(tmp_path):
     assert chains([*map(looks, images)]) == [*range(7)]
 
 
+def test_a_bold_square_at_a_nearby_place_on_other_noise_is_no_copy():
+    rng, images = np.random.default_rng(0), []
+    for x, y in rng.integers(20, 60, (40, 2)):
+        images.append(Image.fromarray(rng.integers(90, 140, (128, 128, 3), np.uint8)))
+        images[-1].paste((40, 40, 220), (x, y, x + 48, y + 48))
+    appearances = [looks(image, 75) for image in (*images, images[0].crop((8, 0, 124, 120)))]
+    assert chains(appearances) == [*range(40), 0]
+
+
 def test_a_class_of_look_alike_parts_is_not_one_chain_but_its_copies_are_found(photos):
     rng, design = np.random.default_rng(0), np.asarray(photos[0].convert("L"))
     grains = np.kron(rng.normal(0, 4, (20, 30, 40)), np.ones((8, 8)))
