@@ -10,6 +10,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 log = logging.getLogger("mmil")
+description_log = log.getChild("data")  # what DATA was taken to be
 _progress_log = log.getChild("progress")
 
 LOG_SECONDS = 30.0  # between progress lines in a log file
@@ -86,11 +87,11 @@ def size(number: float) -> str:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Hold back the closing lines of stages that run as steps of another. Warnings still show."""
-    level = log.level
-    log.setLevel(max(level, logging.WARNING))
+def quietly(logger: logging.Logger = log) -> Iterator[None]:
+    """Hold back the messages of stages that run as steps of another. Warnings still show."""
+    level = logger.level
+    logger.setLevel(max(level, logging.WARNING))
     try:
         yield
     finally:
-        log.setLevel(level)
+        logger.setLevel(level)

@@ -61,6 +61,7 @@ def _table(path: Path, columns: str | None, account: Account, shared: Collection
         )
     order, names = column_order([header.lower() for header in table.others])
     account.columns = table.used | ({"features": names} if names else {})
+    account.reordered = order != sorted(order)
     for row in table:
         yield row.cells["bag"], row, map(numbers(row).__getitem__, order)
 

@@ -26,6 +26,10 @@ class ImageFeatures:
         self.waiting = hardware.waiting if "backbone" in settings else 0
         self._proposer = proposer(recipe["propose"], hardware) if "propose" in recipe else None
         self._backbone = BackboneExtractor(settings, hardware, tuned) if "backbone" in settings else None
+        if self._backbone and hardware.device not in ("auto", "cpu"):  # refused now, and not at the first image
+            from mmil.compute.devices import choose_device
+
+            choose_device(hardware.device)
         self._tuned = bool(tuned)
         if not self._backbone:
             from mmil.sources.paper_features import PaperExtractor

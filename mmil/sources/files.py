@@ -1,8 +1,8 @@
 """A data set's image files as a source of bags."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,9 @@ from mmil.data.options import DataOptions
 from mmil.data.summary import summarise, summary_lines
 from mmil.errors import InputError, UnreadableError
 from mmil.images.pictures import read_file
-from mmil.messages import log
+from mmil.messages import description_log
 from mmil.stores.contents import Header, Item, Source, digest_of_arrays
 from mmil.stores.reading import Store, is_hdf5
-
-_DESCRIBED = ContextVar("described", default=False)
 
 
 class Files:
@@ -29,6 +27,12 @@ class Files:
     def __init__(self, path: Path, options: DataOptions) -> None:
         self.path, self.header, self.catalog = path, Header("images"), read_data(path, options)
         self._boxes: dict[str, np.ndarray] | None = None
+        self._to_describe: Catalog | None = None
+        self._describing = threading.Lock()
+
+    def describe_before_reading(self) -> None:
+        """The description waits for the first bag, so that a stage's refusal is its only line."""
+        self._to_describe = self.catalog
 
     def give_boxes(self, boxes: dict[str, np.ndarray]) -> None:
         """Attach boxes to images, by path. They count towards a bag's digest, as its rows will depend on them."""
@@ -40,6 +44,10 @@ class Files:
         return bag._replace(images=images, digest=digest_of_bag([image.digest for image in images], bag.digest))
 
     def read(self, index: int) -> Item:
+        with self._describing:
+            if self._to_describe:
+                describe(self.path, self._to_describe)
+            self._to_describe = None
         bag = self.catalog.bags[index]
         if self._boxes is None:
             return Item(bag, {})
@@ -55,36 +63,20 @@ class Files:
             return ""
 
 
-@contextmanager
-def described() -> Iterator[None]:
-    """Within this, DATA has been described already, and stages that open it do not say so again."""
-    token = _DESCRIBED.set(True)
-    try:
-        yield
-    finally:
-        _DESCRIBED.reset(token)
-
-
 def describe(path: Path, catalog: Catalog) -> None:
     """Say in a few lines what `path` was taken to be."""
-    if not _DESCRIBED.get():
-        log.info(f"{path}: " + "\n".join(summary_lines(summarise(catalog))))
+    description_log.info(f"{path}: " + "\n".join(summary_lines(summarise(catalog))))
 
 
 @contextmanager
 def open_data(
-    path: Path,
-    options: DataOptions,
-    negative_label: str | None,
-    *kinds: str,
-    quiet: bool = False,
-    shard_ok: bool = False,
+    path: Path, options: DataOptions, negative_label: str | None, *kinds: str, shard_ok: bool = False
 ) -> Iterator[Source]:
-    """DATA, which is described unless `quiet`; or a store of one of `kinds`."""
+    """DATA, which is described when work on it begins; or a store of one of `kinds`."""
     if is_hdf5(path) and not kinds:
         raise InputError(f"{path}: is a store, but this needs images: a folder or a table of paths")
     with Store(path, *kinds, shard_ok=shard_ok) if is_hdf5(path) else nullcontext(Files(path, options)) as source:
         source.catalog = source.catalog.with_negative_label(negative_label, path)
-        if isinstance(source, Files) and not quiet:
-            describe(path, source.catalog)
+        if isinstance(source, Files):
+            source.describe_before_reading()
         yield source

@@ -70,16 +70,19 @@ def _inspect(paths: list[Path]) -> tuple[dict[Path, VectorFile], dict[Path, str]
 
 
 class Vectors:
-    """A catalog's bags, each with the rows of its `files`, by name. `columns` tells named features from others."""
+    """A catalog's bags, each with the rows of its `files`, by name."""
 
     waiting = 0
 
-    def __init__(self, path: Path, catalog: Catalog, files: list[dict[str, VectorFile]], columns: str = "") -> None:
+    def __init__(self, path: Path, catalog: Catalog, files: list[dict[str, VectorFile]]) -> None:
         self.path, self.catalog, self._files = path, catalog, files
         usable = {name: file for each in files for name, file in each.items() if not _unusable(file)}
         dimension = self._one_of("dimension", {name: file.shape[1] for name, file in usable.items()})
         encoder = self._one_of("encoder", {name: file.encoder for name, file in usable.items() if file.encoder})
-        settings = {"dimension": dimension, "encoder": encoder} | ({"columns": columns} if columns else {})
+        order = {"by": "header", "as_before": not catalog.account.reordered}  # the first release took a table's own
+        settings = {"dimension": dimension, "encoder": encoder, "column_order": order}
+        if columns := catalog.account.columns.get("features"):  # tells named features from others
+            settings["columns"] = columns
         if True in (units := {file.in_micrometres for file in usable.values() if file.has_boxes}):
             settings["coords"] = {"unit": "micrometres" if len(units) == 1 else "mixed", "as_before": True}
         self.header = Header("features", {"import": settings})

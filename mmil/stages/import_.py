@@ -24,6 +24,7 @@ from mmil.messages import log
 from mmil.options import Columns, Help, Jobs, NegativeLabel, Out, stage
 from mmil.sources.files import describe
 from mmil.sources.vectors import Vectors, vector_files
+from mmil.stores.outputs import refuse_overwriting
 
 
 @stage
@@ -84,11 +85,12 @@ def import_(
         require_group_chosen(table, rows, matrix, columns)
     catalog = Catalog(str(source.resolve()), classes, bags_of(rows, matrix), matrix, skipped=skipped, account=account)
     catalog = with_own_split(catalog, labels or source, columns).with_negative_label(negative_label, labels or source)
+    of_bags = [{name: files[name] for name in names} for names in members.values()]
+    refuse_overwriting(out, "features", [source, labels, slides])
+    vectors = Vectors(source, catalog, of_bags)
     describe(source, catalog)
     if catalog.classes and not catalog.labelled.all():
         log.warning(f"{labels or source}: no label for {some(np.array(catalog.names)[~catalog.labelled].tolist(), 20)}")
-    of_bags = [{name: files[name] for name in names} for names in members.values()]
-    vectors = Vectors(source, catalog, of_bags, account.columns.get("features", ""))
     return write_store(vectors, out, [labels, slides], jobs)
 
 

@@ -45,7 +45,7 @@ def run(
     slurm, results = Slurm(**options_for(Slurm, options)), ResultsFolder(out)
     with results.marked():
         reading, negative_label = cast(DataOptions, options), options.get("negative_label")
-        with open_data(data, reading, negative_label, "regions", quiet=True, shard_ok=False) as source:
+        with open_data(data, reading, negative_label, "regions") as source:
             plan = Plan(data, source.catalog, results, route, regions, options)
         if executor == "local":
             plan.require_device()

@@ -13,9 +13,8 @@ from mmil.compute.digests import digest_of
 from mmil.compute.notes import read_note, write_note
 from mmil.data.folders import RUN_RECORD
 from mmil.errors import InputError, some
-from mmil.messages import log
+from mmil.messages import description_log, log, quietly
 from mmil.reports import REPORT_START
-from mmil.sources.files import described
 from mmil.stores.freshness import stamp
 from mmil.stores.kinds import KINDS
 from mmil.stores.outputs import refuse_overwriting
@@ -71,7 +70,7 @@ class ResultsFolder:
         """Run a step, and record what it writes here. DATA has been described by then."""
         before = {file: stamp(file) for file in step.outputs if file.parent == self.path}
         try:
-            with described():
+            with quietly(description_log):
                 return step()
         finally:
             if written := [file for file in before if stamp(file) not in (before[file], None)]:

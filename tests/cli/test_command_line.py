@@ -95,8 +95,7 @@ def test_bad_input_gets_one_line_and_damages_nothing(chain, tmp_path, command, m
     with h5py.File(shutil.copy("model.h5", "newer.h5"), "r+") as file:
         file.attrs["format_version"] = 99
     before = {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()}
-    *description, line = cli(*command.format(chain=chain).split(), status=2).stderr.splitlines()
-    assert not description or (description[0].startswith(f"{chain}/data: ") and len(description) < 8)
+    (line,) = cli(*command.format(chain=chain).split(), status=2).stderr.splitlines()
     assert message in line
     assert {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -6,6 +6,7 @@ import pytest
 from helpers import SHARED, arrays, cli, needs_shared, read_csv, rows_by_bag, stamp, write_csv
 
 import mmil
+from mmil.stores.compatibility import identity
 
 CORNERS = np.array([[0, 0], [512, 0], [512, 512]])
 
@@ -129,7 +130,20 @@ def test_features_go_by_their_names():
     write_csv("c.csv", ("bag", "label", "charge", "size"), ("m", "x", 2, 1))
     a, b, c = (mmil.import_(f"{name}.csv", f"{name}.h5") for name in "abc")
     assert rows_by_bag(a)["m"].tolist() == rows_by_bag(b)["m"].tolist()
-    assert mmil.info(a)["recipe"] == mmil.info(b)["recipe"] != mmil.info(c)["recipe"]
+    assert identity(mmil.info(a)["recipe"]) == identity(mmil.info(b)["recipe"]) != identity(mmil.info(c)["recipe"])
+
+
+def test_a_model_of_the_first_release_refuses_columns_that_have_since_been_put_in_order():
+    rows = [(bag, bag % 2, bag % 2, 1, bag) for bag in range(8)]
+    ordered = mmil.import_(write_csv("a.csv", ("bag", "label", "f1", "f2", "f10"), *rows), "a.h5")
+    shuffled = mmil.import_(write_csv("b.csv", ("bag", "label", "f1", "f10", "f2"), *rows), "b.h5")
+    model = mmil.load(mmil.train_classifier(ordered, "m.h5", classifier="svm"))
+    mmil.predict(shuffled, "p.csv", model="m.h5")
+    del model.recipe["import"]["column_order"]
+    model.save("old.h5")
+    mmil.predict(ordered, "p.csv", model="old.h5")
+    with pytest.raises(mmil.InputError, match="differed in column_order"):
+        mmil.predict(shuffled, "p.csv", model="old.h5")
 
 
 def test_faults_are_reported_by_name(caplog):
