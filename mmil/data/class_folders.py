@@ -3,12 +3,14 @@
 import os
 import re
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from mmil.data.catalog import SPLIT_NAMES, Account, Bag, Catalog, Image, label_matrix, settle_validation
 from mmil.data.conflicts import settle_copies
 from mmil.data.folders import Exclusion, list_images, words_of
+from mmil.data.headers import GROUP_FOLDER
 from mmil.data.masks import PHOTO_WORDS, find_masks
 from mmil.errors import InputError, some
 
@@ -30,8 +32,11 @@ class Place(NamedTuple):
     split: str = ""
 
 
-def read_class_folders(root: Path, exclusion: Exclusion, class_level: int | None) -> Catalog:
-    """Class folders, perhaps below or above train/, val/ and test/; or images with no labels."""
+def read_class_folders(root: Path, exclusion: Exclusion, class_level: int | None, grouped: bool) -> Catalog:
+    """Class folders, perhaps below or above train/, val/ and test/; or images with no labels.
+
+    If `grouped`, a folder such as patient_07/ that is no class is its images' group.
+    """
     paths, skipped = list_images(root, account := Account())
     skipped = [entry for entry in skipped if not exclusion.leaves_out(entry.name, account)]
     paths, masks = find_masks(root, [path for path in paths if not exclusion.leaves_out(path, account)], account)
@@ -47,11 +52,21 @@ def read_class_folders(root: Path, exclusion: Exclusion, class_level: int | None
     classes, labels = label_matrix([[place.label] if place.label else [] for place in places])
     splits = settle_validation([place.split for place in places], labels)
     bags = [
-        Bag(path, (Image(path, masks=masks.get(path, ())),), split=split)
-        for path, split in zip(paths, splits, strict=True)
+        Bag(
+            path,
+            (Image(path, masks=masks.get(path, ())),),
+            _group(path.rpartition("/")[0], place.label) * grouped,
+            split,
+        )
+        for path, place, split in zip(paths, places, splits, strict=True)
     ]
     account.layout = "class folders" if classes else "a folder of unlabelled images"
     return settle_copies(Catalog(str(root.resolve()), classes, bags, labels, skipped=skipped, account=account))
+
+
+@lru_cache(maxsize=64)
+def _group(folder: str, label: str) -> str:
+    return next((name for name in folder.split("/")[::-1] if name != label and GROUP_FOLDER.fullmatch(name)), "")
 
 
 def places_of(root: Path, paths: list[str], class_level: int | None) -> list[Place]:

@@ -44,7 +44,8 @@ def _voc(path: Path, _: DataOptions, exclusion: Exclusion) -> Catalog:
 
 
 def _folders(path: Path, options: DataOptions, exclusion: Exclusion) -> Catalog:
-    return read_class_folders(path, exclusion, options.get("class_level"))
+    grouped = named_headers(options.get("columns")).get("group") != NONE
+    return read_class_folders(path, exclusion, options.get("class_level"), grouped)
 
 
 def _annotated(files: Callable[[Path], list[Path]], read: Read) -> Read:

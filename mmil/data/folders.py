@@ -53,8 +53,13 @@ def walk(folder: Path, pass_over: Callable[[str, str], None] = lambda name, caus
                 stack.append(((*parts, name), above if is_folder else None))
 
 
+def _suffix(name: str) -> str:
+    _, dot, extension = name.rpartition(".")
+    return (dot and dot + extension).lower()
+
+
 def may_be_image(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() not in _NOT_IMAGES and name.lower() not in _DOCUMENTS
+    return _suffix(name) not in _NOT_IMAGES and name.lower() not in _DOCUMENTS
 
 
 def list_images(folder: Path, account: Account) -> tuple[list[str], list[Skipped]]:
@@ -64,7 +69,7 @@ def list_images(folder: Path, account: Account) -> tuple[list[str], list[Skipped
         name = printable(path := "/".join(parts))
         if not may_be_image(parts[-1]):
             account.pass_over(name, "not images")
-        elif os.path.splitext(path)[1].lower() in _VIDEOS:
+        elif _suffix(parts[-1]) in _VIDEOS:
             skipped.append(Skipped(name, "a video; save its frames as images", name))
         elif name != path:
             skipped.append(Skipped(name, "its name is not UTF-8", name))

@@ -26,6 +26,8 @@ GROUP = (
     *("pid", "mrn", "bcr_patient_barcode", "camera_trap", "camera_trap_id", "camera_location", "camera_station"),
     *(f"{whole}_{end}" for whole in _WHOLES_WITH_ID.split() for end in _IDS),
 )
+# A folder that is named as one of them with a number, such as patient_07.
+GROUP_FOLDER = re.compile(rf"({_WHOLES.replace(' ', '|')})[ _.-]*(id[ _.-]*)?[a-z]?\d+", re.IGNORECASE)
 
 DATA_ROLES = ("path", "label", "caption", "split", "group", "bag", "mask")
 ROLES = (*DATA_ROLES, "name", "image", *CORNERS, "score", "tag", "word")

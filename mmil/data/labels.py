@@ -71,6 +71,9 @@ def _parted_by_evidence(parsed: Parsed, where: dict[str, str]) -> Parsed:
         if max(ranks.values()) > 1 and not any(each[-1] in ranks for each in paths):
             cell = next(iter(parsed))
             _refuse(where, cell, "may be one class with its ranks, or several", "'|'" if "|" in cell else "';'")
+    signed = _parted(parsed, r"(?<=[^\W\d]) *[+/&] *(?=\w)")  # names hold these too, so each piece must stand alone
+    if {name for each in signed.values() for name in each} <= {name for each in parsed.values() for name in each}:
+        parsed = signed
     for pattern, option in ((",", "','"), (r"\s", "space")):
         wholes = {name: [name] for each in parsed.values() for name in each}
         if all(_WHOLE.fullmatch(name) or re.fullmatch(r"-?\d+,\d{3,}", name) for name in wholes):  # decimal commas

@@ -1,6 +1,7 @@
 """Find the images that a table names, though its paths be another machine's, or lack their suffix."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
@@ -14,6 +15,8 @@ from mmil.data.masks import find_masks
 from mmil.data.tables import plain_name
 from mmil.errors import InputError, some
 
+_UNTIDY = re.compile(r"\\|//|\./|/\.?$|^$")
+
 
 def images_folder(table: Path, images: Path | None) -> Path:
     """The root of a table's paths: the folder of --images, or else its own."""
@@ -25,9 +28,9 @@ def images_folder(table: Path, images: Path | None) -> Path:
 def locate(table: Path, root: Path, cells: Iterable[str], account: Account) -> dict[str, str]:
     """Each cell's path below `root`. One that names no file stays as it is, to be listed when it is read."""
     prefix = f"{root}/"
-    paths = {cell: Path(cell.replace("\\", "/")).as_posix().removeprefix(prefix) for cell in dict.fromkeys(cells)}
+    paths = {cell: _tidy(cell).removeprefix(prefix) for cell in dict.fromkeys(cells)}
     distinct = dict.fromkeys(paths.values())
-    missing = [path for path in distinct if not os.path.isfile(os.path.join(root, path))]
+    missing = [path for path in distinct if not os.path.isfile(path if path.startswith("/") else prefix + path)]
     if not missing:
         return paths
     # Where most paths are right, the others' files are gone: a namesake in another folder is another image.
@@ -48,6 +51,10 @@ def locate(table: Path, root: Path, cells: Iterable[str], account: Account) -> d
             raise InputError(f"{table}: {path} and another path could both be {file}; give --images, or mend the paths")
     account.missing = [path for path in missing if path not in moved]
     return {cell: moved.get(path, path) for cell, path in paths.items()}
+
+
+def _tidy(cell: str) -> str:
+    return Path(cell.replace("\\", "/")).as_posix() if _UNTIDY.search(cell) else cell  # a Path takes long to make
 
 
 def _parts(path: str) -> list[str]:

@@ -28,6 +28,7 @@ _SUFFIX = re.compile(rf"(.+?)(?:[ _.(-]+|(?<=\d))({_WORD})(?:[ _.-]?\d+|[_.-][a-
 _PREFIX = re.compile(rf"({_WORD})(?:[ _.-]+|(?=\d))(.+)", re.IGNORECASE)
 _PHOTO_AFFIX = re.compile(r"^(image|img)[ _.-]*|[ _.-](image|img|rgb|sat|raw|orig|original|leftimg8bit)$")
 _ANY_SUFFIX = re.compile(r"(.+)(?:[ _.-]|(?<=\d))([^\W\d_]+)")
+_ANY_PREFIX = re.compile(r"([^\W\d_]+)(?:[ _.-]|(?=\d))(.+)")
 _LOSSY = ("jpg", "jpeg")
 _SAMPLE = 8
 
@@ -116,6 +117,8 @@ class _Photos:
 def find_masks(root: Path, paths: Iterable[str], account: Account) -> tuple[list[str], dict[str, tuple[str, ...]]]:
     """The photos among `paths`, and each photo's masks. Other annotation pictures are passed over."""
     files = [*map(_file, paths)]
+    if _plainly_photos(files):
+        return [file.path for file in files], {}
     masks, aside = defaultdict(list), set()
     for (clue, name, _), pairs in _suspects(files).items():
         if verdict := _judge(root, clue, name, pairs, files):
@@ -127,6 +130,17 @@ def find_masks(root: Path, paths: Iterable[str], account: Account) -> tuple[list
                     account.pass_over(mask.path, "masks of no image" if verdict == "masks" else verdict)
     photos = [file.path for file in files if file.path not in aside]
     return photos, {photo: tuple(sorted(its_masks)) for photo, its_masks in masks.items()}
+
+
+def _plainly_photos(files: list[_File]) -> bool:
+    """A quick answer for most large sets: JPEGs with no mask's word, and none named after another."""
+    if any(file.extension not in _LOSSY for file in files) or any(map(_mask_folder, {file.folder for file in files})):
+        return False
+    stems = "\n".join(file.stem for file in files)
+    words = {*re.findall(r"[^\W\d_]+", stems)}
+    names = {(file.folder, _PHOTO_AFFIX.sub("", file.stem)) for file in files}
+    ends_in_word = re.search(r"[\d _.-][^\W\d_]+$", stems, re.MULTILINE)
+    return len(names) == len(files) and not ends_in_word and not any(map(_MASK_WORD.fullmatch, words))
 
 
 def _suspects(files: list[_File]) -> dict[tuple[_Clue, str, str], _Family]:
@@ -154,7 +168,11 @@ def _suspects(files: list[_File]) -> dict[tuple[_Clue, str, str], _Family]:
             return "hint", "", photo
         if (match := _ANY_SUFFIX.fullmatch(file.stem)) and (photo := photos.beside(file, match[1])):
             return "hint", match[2], photo
-        if file.extension in _LOSSY or _holds_photos(file.folder.rpartition("/")[2]):
+        if file.extension in _LOSSY:
+            return None
+        if (prefixed := _ANY_PREFIX.fullmatch(file.stem)) and (photo := photos.beside(file, prefixed[2])):
+            return "hint", f"{prefixed[1]} before", photo
+        if _holds_photos(file.folder.rpartition("/")[2]):
             return None
         if match and (photo := photos.nearest(file, [match[1]])):
             return "hint", match[2], photo

@@ -84,6 +84,8 @@ def _find_split(table: Table) -> None:
 
 
 def _images(rows: list[Row]) -> tuple[Image, ...]:
+    if len(rows) == 1 and rows[0].cells.keys().isdisjoint(("caption", "mask")):  # the usual case, and far quicker
+        return (Image(rows[0].cells["path"]),)
     of_image: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         of_image[row.cells["path"]].append(row)

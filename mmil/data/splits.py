@@ -57,6 +57,12 @@ def strata(labels: np.ndarray) -> np.ndarray:
     return np.column_stack([present, labels.any(axis=1) & ~present.any(axis=1)])
 
 
+def _strata_as_met(labels: np.ndarray) -> np.ndarray:
+    """`strata` in the order of their first bags, so that a draw is the same if a class is named the negative label."""
+    member = strata(labels)
+    return member[:, np.argsort(np.vstack([member, np.ones(member.shape[1], bool)]).argmax(axis=0), kind="stable")]
+
+
 def named_strata(catalog: Catalog) -> tuple[np.ndarray, np.ndarray]:
     """A catalog's `strata`, and their names."""
     return strata(catalog.labels), np.array([*catalog.classes, catalog.negative_label or "(none)"], object)
@@ -108,7 +114,7 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
     """Each bag's fold, stratified by its rarest class. There are fewer folds if the bags allow no more."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    member = strata(labels)
+    member = _strata_as_met(labels)
     rarest = np.where(member, member.sum(axis=0), len(member) + 1).argmin(axis=1)
     count = min(count, len(np.unique(unit)), np.bincount(rarest).max())
     fold = np.zeros(len(labels), int)
@@ -123,5 +129,5 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
 
 def balanced_order(labels: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
     """The labelled bags in a random order that takes one of each stratum in turn."""
-    turns = zip_longest(*(rng.permutation(np.flatnonzero(member)).tolist() for member in strata(labels).T))
+    turns = zip_longest(*(rng.permutation(np.flatnonzero(member)).tolist() for member in _strata_as_met(labels).T))
     return (bag for bag in dict.fromkeys(chain.from_iterable(turns)) if bag is not None)

@@ -115,6 +115,7 @@ def _table(
         if absent and role not in shared and (others or role not in places or role == "label"):
             raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
     used = [*places.values(), *(others if rest else ())]
+    used.sort(key=lambda place: place == places.get("path"))  # a repeated header is told soonest by cells that recur
     rows = []
     for line, cells in lines:
         cells = [*map(str.strip, cells)] + [""] * (len(header) - len(cells))

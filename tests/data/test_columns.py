@@ -77,6 +77,9 @@ def test_a_role_that_no_table_of_the_command_has_is_refused():
     ("cells", "classes"),
     [
         (["rust", "scab", "rust scab"], ["rust", "scab"]),
+        (["rust", "scab", "rust+scab", "scab & rust"], ["rust", "scab"]),
+        (["HER2+", "HER2", "cat/dog", "cat"], ["HER2", "HER2+", "cat", "cat/dog"]),
+        (["3+4", "3", "4"], ["3", "3+4", "4"]),
         (["16 0", "7 1 0"], ["0", "1", "16", "7"]),
         (["bear", "polar bear", "red fox", "grey fox"], ["bear", "grey fox", "polar bear", "red fox"]),
         (["a,b", "b,c", "c,a"], ["a", "b", "c"]),

@@ -113,6 +113,9 @@ def test_what_cannot_be_told_is_refused_and_an_option_settles_it(names, message,
         ("{c}/{i}.png", "{c}/{i}_mask_1.png"),
         ("{c}/{i}.png", "{c}/{i}_lesion.png"),
         ("{c}/{i}.png", "{c}/{i}m.png"),
+        ("{c}/{i}.jpg", "{c}/m{i}.png"),
+        ("{c}/{i}.jpg", "{c}/{i}_x.jpg"),
+        ("{c}/{i}.jpg", "{c}/gt_{i}.jpg"),
         ("{c}/{i}.png", "{c}/{i} (mask).png"),
         ("{c}/{i}/image.png", "{c}/{i}/mask.png"),
         ("scans/{c}/{i}.png", "labels/{c}/{i}.png"),
@@ -317,3 +320,9 @@ def test_hugging_face_metadata(name):
 def test_real_data(name, expected):
     facts = mmil.info(SHARED / name)
     assert (facts["bags"], len(facts["classes"]), facts["skipped"], facts["masked"]) == expected
+
+
+def test_a_patient_s_folder_is_a_group_unless_it_is_the_class():
+    folders("cam1/Patient_07/left", "cam1/loose", "cam2/Patient_07", "cam2/case12")
+    assert [bag.group for bag in read_data(Path("d")).bags] == ["Patient_07", "", "Patient_07", "case12"]
+    assert not any(bag.group for bag in read_data(Path("d"), {"columns": "group=none"}).bags)
