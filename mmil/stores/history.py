@@ -6,9 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from mmil.compute.groups import Arrays
+from mmil.compute.groups import Arrays, as_group, from_group
 from mmil.data.catalog import Bag, Catalog
 from mmil.data.splits import chains_of_near_copies
+
+
+@dataclass
+class _Seen:
+    digest: np.ndarray
+    group: np.ndarray
+    appearance: np.ndarray | None = None
+
+
+@dataclass
+class _Split:
+    name: np.ndarray
+    digest: np.ndarray
+    part: np.ndarray
 
 
 @dataclass
@@ -39,24 +53,18 @@ class History:
     def arrays(self) -> Arrays:
         if not self.digests:
             return {}
-        columns = {
-            "seen/digest": sorted(self.digests),
-            "seen/group": sorted(self.groups),
-            "split/name": [name for name, _ in self.split],
-            "split/digest": [digest for _, digest in self.split],
-            "split/part": list(self.split.values()),
-        }
-        arrays = {name: np.array(values, object) for name, values in columns.items()}
+        seen = _Seen(np.array(sorted(self.digests), object), np.array(sorted(self.groups), object))
         if self.appearances:
             rows = np.frombuffer(b"".join(sorted(self.appearances)), np.uint8)
-            arrays["seen/appearance"] = rows.reshape(len(self.appearances), -1)
-        return arrays
+            seen.appearance = rows.reshape(len(self.appearances), -1)
+        table = np.array([(*key, part) for key, part in self.split.items()], object).reshape(-1, 3)
+        return as_group(seen, "seen") | as_group(_Split(*table.T.copy()), "split")
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         if not arrays:
             return cls()
-        keys = zip(arrays["split/name"], arrays["split/digest"], strict=True)
-        split = dict(zip(keys, arrays["split/part"], strict=True))
-        appearances = {row.tobytes() for row in arrays.get("seen/appearance", ())}
-        return cls({*arrays["seen/digest"]}, {*arrays["seen/group"]}, split, appearances)
+        seen, split = from_group(_Seen, arrays, "seen"), from_group(_Split, arrays, "split")
+        parts = dict(zip(zip(split.name, split.digest, strict=True), split.part, strict=True))
+        appearances = set() if seen.appearance is None else {row.tobytes() for row in seen.appearance}
+        return cls({*seen.digest}, {*seen.group}, parts, appearances)
