@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import mmil
 
+collect_ignore = ["pretend_gpu.py"]  # a program, which --doctest-modules would run
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it, and commands would inherit that
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

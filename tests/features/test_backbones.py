@@ -14,8 +14,8 @@ import mmil
 from mmil.features.hub import locate
 
 
-def plain(model, image, size):
-    pixels = np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BICUBIC)) / 255
+def plain(model, image, size, height=None):
+    pixels = np.asarray(image.convert("RGB").resize((size, height or size), Image.Resampling.BICUBIC)) / 255
     pixels = torch.tensor((pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225), dtype=torch.float32)
     with torch.no_grad():
         return transformers.AutoModel.from_pretrained(model)(pixels.permute(2, 0, 1)[None]).last_hidden_state[0]
@@ -30,12 +30,12 @@ def test_the_real_backbone_agrees_with_plain_transformers_and_then_needs_no_netw
     image.save("cat.png")
     [folder] = mmil.download("dinov2-small")
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the network was used"))
-    expected = plain(folder, image, 224)
+    expected = plain(folder, image, 280, 182)
     for precision, least in (("float32", 0.9999), *[("bfloat16", 0.98)] * torch.ops.mkldnn._is_mkldnn_bf16_supported()):
         store = arrays(mmil.extract("cat.png", f"{precision}.h5", size=224, precision=precision))
         assert cosines(store["instances/features"], expected[1:]).min() > least
         assert cosines(store["images/vector"], expected[:1]) > 0.999
-    assert store["instances/boxes"][[0, 17, -1]].tolist() == [[0, 0, 28, 19], [28, 19, 56, 38], [423, 281, 451, 300]]
+    assert store["instances/boxes"][[0, 21, -1]].tolist() == [[0, 0, 23, 23], [23, 23, 45, 46], [428, 277, 451, 300]]
 
 
 def test_the_real_backbone_learns_and_locates_from_a_few_images(regional):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from liblinear import liblinearutil
 
 from mmil.compute.halves import as_rows, narrow, products, widen
-from mmil.svm import classifier, crammer_singer, liblinear, span
+from mmil.svm import crammer_singer, liblinear, one_vs_rest, span
 
 
 def objective(weights, x, labels, costs):
@@ -99,10 +99,10 @@ def test_many_classes_of_long_rows_are_fitted_in_their_span_to_the_same_scores(m
     x[100] = x[0]  # a copy
     rows, labels, fold = as_rows(x), np.where(np.eye(20)[truth], 1, -1), np.arange(120) // 40
     assert span.pays(rows, 20)
-    monkeypatch.setattr(classifier, "_TOLERANCE", 1e-4)
-    weights, cost, scores = classifier.fit(rows, labels, fold, (0.5, 5), 0, 2)
+    monkeypatch.setattr(one_vs_rest, "_TOLERANCE", 1e-4)
+    weights, cost, scores = one_vs_rest.fit(rows, labels, fold, (0.5, 5), 0, 2)
     monkeypatch.setattr(span, "pays", lambda *_: False)
-    plain = classifier.fit(rows, labels, fold, (0.5, 5), 0, 2)
+    plain = one_vs_rest.fit(rows, labels, fold, (0.5, 5), 0, 2)
     assert cost == plain[1]
     np.testing.assert_allclose(weights, plain[0], atol=0.01)
     np.testing.assert_allclose(scores, plain[2], atol=0.02)
