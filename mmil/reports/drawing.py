@@ -65,7 +65,7 @@ def photo(
 def cut_out(picture: Picture, box: np.ndarray, side: int) -> Image.Image:
     """The box at about `side` pixels, in its own shape."""
     image = _shrunk(picture, min(2000, 1 + int(side * max(picture.size) / max(box[2:] - box[:2]))))
-    return image.crop(tuple(rescale(box[None], picture.size, image.size)[0]))
+    return image.crop(rescale(box[None], picture.size, image.size)[0].tolist())
 
 
 def patch(picture: Picture, box: np.ndarray, side: int) -> Photo:

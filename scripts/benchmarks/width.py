@@ -34,7 +34,7 @@ def make_inputs(table: Path, photos: int, classes: int, enlarged: int, bags: int
     for i in range(photos):
         source = i * 7919 % len(images) if photos < len(images) else i % len(images)
         photo = Image.open(Path(catalog.root, images[source].path)).convert("RGB")
-        photo = photo.crop((*rng.integers(20, size=2), *(np.array(photo.size) - rng.integers(20, size=2))))
+        photo = photo.crop(np.append(rng.integers(20, size=2), photo.size - rng.integers(20, size=2)).tolist())
         label = f"class{source * classes // len(images)}"
         Path("photos", label).mkdir(parents=True, exist_ok=True)
         photo.save(path := f"photos/{label}/{i}.jpg", quality=90)

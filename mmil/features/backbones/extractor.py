@@ -108,7 +108,7 @@ class BackboneExtractor:
         image: Image = fromarray(_rgb(picture.resized(working, Resampling.BICUBIC)))
         vectors = []
         for some in np.array_split(rescale(boxes, picture.size, working), -(-len(boxes) // BATCH)):
-            cuts = [np.asarray(image.crop(tuple(box)).resize((size, size), Resampling.BICUBIC)) for box in some]
+            cuts = [np.asarray(image.crop(box.tolist()).resize((size, size), Resampling.BICUBIC)) for box in some]
             vectors += [vector.clone() for _, vector in self.backbone(cuts)]  # a view would keep the tokens
         return torch.stack(vectors)
 
