@@ -377,6 +377,7 @@ def predict(
     words: _Path | None = None,
     use_labels: bool = False,
     held_out: bool = False,
+    unfamiliar: bool = False,
     backbone: str | None = None,
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
@@ -442,7 +443,7 @@ def info(
 def dump(
     store: _Path,
     *,
-    table: Literal["main", "bags", "skipped", "documents", "objects"] = "main",
+    table: Literal["main", "bags", "skipped", "documents", "objects", "unfamiliar"] = "main",
     format: Literal["csv", "coco"] = "csv",
     least_score: float | None = None,
 ) -> Iterator[Sequence[object]] | dict[str, Any]:
@@ -453,6 +454,7 @@ def export(
     out: _Path,
     *,
     format: str,
+    backbone: str | None = None,
     least_score: float | None = None,
     polygons: bool | None = False,
     split: _Path | None = None,
@@ -463,7 +465,7 @@ def export(
     microns_per_pixel: float | None = None,
     jobs: int | None = None,
 ) -> Path:
-    """Write files for other tools: masks, COCO, YOLO, Label Studio, MegaDetector, QuPath or pictures."""
+    """Write files for other tools: masks, COCO, YOLO, Label Studio, MegaDetector, QuPath, pictures or ONNX."""
 
 def merge(shards: _Path | Iterable[_Path], out: _Path) -> Path:
     """Join shards into what the command would have written without --shard."""

@@ -32,6 +32,8 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
         notes.append(f"{count(result['unlisted'], 'labelled bag')} not in the split, so neither trained on nor scored")
     if result["skipped"]:
         notes.append(f"{count(result['skipped'], 'image')} skipped as unreadable")
+    if result.get("unfamiliar"):
+        notes.append(f"{result['unfamiliar']} of those scored marked unfamiliar, as unlike any in training")
     yield from ("; ".join(notes), "")
     if recall := result.get("recall_by_boxes"):
         lines = [(n, *(percent(recall[overlap][n]) for overlap in recall)) for n in next(iter(recall.values()))]

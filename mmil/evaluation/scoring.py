@@ -14,7 +14,7 @@ from mmil.geometry.masks import Objects
 from mmil.messages import log
 from mmil.sources.selection import SplitTable, bags_to_score, without_seen
 from mmil.stores.contents import Item, Source, stacked
-from mmil.stores.predictions import model_classes
+from mmil.stores.predictions import is_unfamiliar, model_classes
 
 _COLUMNS = {"scores": "bags/scores", "decided": "bags/predicted", "boxes": "bags/boxes", "image": "bags/image"}
 
@@ -42,6 +42,8 @@ def read_test_bags(
     read = {index: item.bag for index, item in items.items() if item.rows}
     require_some(predictions.path, replace(catalog.take(list(read)), skipped=skipped))
     indices, counts = without_seen(predictions, read, history, counts)
+    if "bags/unfamiliar" in items[indices[0]].rows:
+        counts["unfamiliar"] = sum(is_unfamiliar(items[index].rows) for index in indices)
     return {index: items[index] for index in indices}, counts | {"skipped": len(skipped)}
 
 

@@ -24,6 +24,7 @@ def data_set(findings: Findings) -> dict[str, Any]:
         "licenses": [],
         "images": (
             {"id": image_ids[image.path], "file_name": image.path, "width": image.size[0], "height": image.size[1]}
+            | findings.mark(image.path)
             for image in findings.images()
         ),
         "categories": [{"id": id, "name": name, "supercategory": ""} for name, id in category_ids.items()],

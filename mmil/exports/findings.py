@@ -17,7 +17,7 @@ from mmil.messages import count, log, progress
 from mmil.options import Help, Jobs
 from mmil.sources.pictures import unchanged_picture
 from mmil.stores.contents import Arrays, stacked
-from mmil.stores.predictions import model_classes
+from mmil.stores.predictions import model_classes, unfamiliar_bags
 from mmil.stores.reading import Store
 
 _WHOLE_BOX = np.ones((1, 1), bool)
@@ -58,6 +58,7 @@ class Findings:
         self.store, self.catalog, self.options = store, store.catalog, options
         self.root = (options.get("root") or Path(self.catalog.root)).resolve()
         self.has_masks = store.kind == "predictions"
+        self.unfamiliar = unfamiliar_bags(store)
         self.passed_over: list[str] = []  # the images or slides that a format could not write
         self.places: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by path: its bags, and its position in each
         for index, bag in enumerate(self.catalog.bags):
@@ -88,6 +89,11 @@ class Findings:
             raise InputError(
                 f"{self.store.path}: holds scores but no objects; predict from images or features, with a MIL model"
             )
+
+    def mark(self, path: str) -> dict[str, bool]:
+        """Whether an image's bag is unfamiliar, as a field for its entry. Empty if the store has no such marks."""
+        bags = [bag for bag, _ in self.places[path]]
+        return {} if self.unfamiliar is None else {"unfamiliar": bool(self.unfamiliar[bags].any())}
 
     def images(self) -> Iterator[Image]:
         """Each image once, in the store's order."""

@@ -11,6 +11,7 @@ from mmil.exports.files import new_file, write_json
 from mmil.exports.findings import Findings
 from mmil.messages import log, progress
 from mmil.stores.contents import Arrays
+from mmil.stores.predictions import is_unfamiliar
 
 
 def write(findings: Findings, folder: Path) -> None:
@@ -25,7 +26,8 @@ def write(findings: Findings, folder: Path) -> None:
     for index in progress(range(len(names)), len(names), "export", "slides"):
         if (rows := store.rows(index))["tiles/boxes"].any():
             with new_file(folder, f"{names[index]}.geojson") as file:
-                write_json(file, {"type": "FeatureCollection", "features": _tiles(rows, findings)})
+                mark = {} if findings.unfamiliar is None else {"unfamiliar": is_unfamiliar(rows)}
+                write_json(file, {"type": "FeatureCollection", **mark, "features": _tiles(rows, findings)})
         else:
             unplaced.append(names[index])
     if unplaced:

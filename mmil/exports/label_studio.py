@@ -23,7 +23,7 @@ def write(findings: Findings, folder: Path) -> None:
         file.write(_config(findings, tag))
     address = _addresses(findings)
     with new_file(folder, "tasks.json") as file:
-        write_json(file, (_task(found, address(found.image.path), findings.classes, tag.lower()) for found in findings))
+        write_json(file, (_task(found, address(found.image.path), findings, tag.lower()) for found in findings))
 
 
 def _config(findings: Findings, tag: str) -> bytes:
@@ -55,10 +55,13 @@ def _addresses(findings: Findings) -> Callable[[str], str]:
     return lambda path: prefix + quote(os.path.relpath(absolute(path), top))
 
 
-def _task(found: ImageFindings, address: str, classes: list[str], kind: str) -> dict[str, Any]:
+def _task(found: ImageFindings, address: str, findings: Findings, kind: str) -> dict[str, Any]:
     score = float(found.objects.scores.max(initial=0))
-    prediction = {"model_version": "mmil", "score": score, "result": list(_regions(found, classes, kind))}
-    return {"data": {"image": address, "path": found.image.path}, "predictions": [prediction]}
+    prediction = {"model_version": "mmil", "score": score, "result": list(_regions(found, findings.classes, kind))}
+    return {
+        "data": {"image": address, "path": found.image.path} | findings.mark(found.image.path),
+        "predictions": [prediction],
+    }
 
 
 def _regions(found: ImageFindings, classes: list[str], kind: str) -> Iterator[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """A palette PNG for each image, at its full size: 0 for nothing, and c + 1 for class c."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from mmil.errors import InputError
 from mmil.exports.files import new_file
@@ -27,7 +29,10 @@ def write(findings: Findings, folder: Path) -> None:
             pixels[y0:y1, x0:x1][stretch_mask(objects.masks[row], box)] = objects.classes[row] + 1
         image = Image.fromarray(pixels)
         image.putpalette(palette)
+        notes = PngInfo()
+        for name, value in findings.mark(found.image.path).items():
+            notes.add_text(name, json.dumps(value))
         with new_file(folder, f"{found.image.path}.png") as file:
-            image.save(file, "PNG")
+            image.save(file, "PNG", pnginfo=notes)
 
     findings.for_each(write_one)

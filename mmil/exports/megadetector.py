@@ -15,7 +15,7 @@ def batch_output(findings: Findings) -> dict[str, Any]:
     return {
         "info": {"detector": "mmil", "format_version": "1.4"},
         "detection_categories": {str(number): name for number, name in enumerate(findings.classes, 1)},  # 0 is "empty"
-        "images": chain(map(_entry, findings), failures),
+        "images": chain((_entry(found) | findings.mark(found.image.path) for found in findings), failures),
     }
 
 

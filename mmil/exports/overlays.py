@@ -30,7 +30,7 @@ def write(findings: Findings, folder: Path) -> None:
             image = heated(image, heat / 255)
         font = ImageFont.truetype(font_file, max(9, side // 45))
         _draw_objects(image, found, classes if store.kind != "regions" else [], font)
-        if caption := _caption(findings, found.bag):
+        if caption := _caption(findings, found):
             _draw_text(image, (0, height), caption, (255, 255, 255), font)
         with new_file(folder, f"{found.image.path}.jpg") as file:
             image.save(file, "JPEG", quality=90, subsampling=0)
@@ -38,10 +38,11 @@ def write(findings: Findings, folder: Path) -> None:
     findings.with_pictures(write_one)
 
 
-def _caption(findings: Findings, bag: int) -> str:
+def _caption(findings: Findings, found: ImageFindings) -> str:
     if not findings.has_masks:
         return ""
-    return ", ".join(label_names(findings.store.column("bags/predicted", bag)[0], findings.catalog)) or "nothing found"
+    labels = label_names(findings.store.column("bags/predicted", found.bag)[0], findings.catalog)
+    return "UNFAMILIAR: " * any(findings.mark(found.image.path).values()) + (", ".join(labels) or "nothing found")
 
 
 def _draw_objects(image: Image.Image, found: ImageFindings, classes: list[str], font: ImageFont.FreeTypeFont) -> None:

@@ -23,28 +23,33 @@ _SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")  # that 
 
 
 def write(findings: Findings, folder: Path) -> None:
-    parts, stems, used = _parts(findings), _stems(findings), set()
+    parts, stems, used, unfamiliar = _parts(findings), _stems(findings), set(), []
 
     def write_one(found: ImageFindings, picture: Picture) -> None:
         if not (part := parts[found.bag]):
             return
         name, source = f"{part}/{stems[found.image.path]}", findings.root / found.image.path
         if _reads_alike(source, picture):
-            (link := folder / f"images/{name}{source.suffix}").parent.mkdir(parents=True, exist_ok=True)
+            (link := folder / (written := f"images/{name}{source.suffix}")).parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(source)
         else:
             image = Image.fromarray(picture.resized(picture.size))
-            with new_file(folder, f"images/{name}.png") as file:
+            with new_file(folder, written := f"images/{name}.png") as file:
                 image.save(file, "PNG", compress_level=1)
         with new_file(folder, f"labels/{name}.txt") as file:
             file.writelines(_lines(found, bool(findings.options.get("polygons"))))
         used.add(part)
+        if any(findings.mark(found.image.path).values()):
+            unfamiliar.append(f"{written}\n".encode())
 
     findings.with_pictures(write_one)
     if not used:
         raise InputError(f"{findings.store.path}: the split lists no image that can be read")
     if len(used) == 1:
         log.warning(f"{findings.store.path}: all images are in one part, so data.yaml validates on what it trains on")
+    if unfamiliar:
+        with new_file(folder, "unfamiliar.txt") as file:
+            file.writelines(sorted(unfamiliar))
     folders = {part: f"images/{part if part in used else min(used)}" for part in ("train", "val")}
     with new_file(folder, "data.yaml") as file:  # with no `path`, the folders are found beside this file
         yaml.safe_dump(folders | {"names": dict(enumerate(findings.classes))}, file, sort_keys=False, encoding="utf-8")

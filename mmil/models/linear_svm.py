@@ -90,7 +90,7 @@ class LinearSvm(Model):
         instances = instances_of(item, self.recipe, windows=True)
         encoding, responses = self._encode(item.bag, instances)
         found = Evidence(self._margins(responses), instances.boxes, instances.image) if evidence else None
-        return Scored(self._svm.scores(encoding), found)
+        return Scored(self._svm.scores(encoding), found, encoding=encoding)
 
     def _margins(self, responses: np.ndarray) -> np.ndarray:
         """(n, C): by how much each class's best G-code beats its negative one."""

@@ -24,6 +24,7 @@ from mmil.metrics.labels import is_exclusive
 from mmil.models.decisions import Decision, probabilities
 from mmil.models.inputs import Captions, ModelInputs
 from mmil.models.locating import Evidence, Locator
+from mmil.models.novelty import Novelty, bag_vectors
 from mmil.models.options import ModelOptions, Resources, TrainsOn
 from mmil.models.results import Result
 from mmil.models.thresholds import HeldOut, adjustable, operating_line, operating_points, with_min_recall
@@ -41,6 +42,7 @@ class Scored(NamedTuple):
     scores: np.ndarray
     evidence: Evidence | None = None
     attention: np.ndarray | None = None  # (n, C), summing to 1 over the instances, where they are pooled by it
+    encoding: np.ndarray | None = None  # (1, E), where it had to be computed
 
 
 class Model(ABC):
@@ -64,6 +66,7 @@ class Model(ABC):
         self.recipe, self.settings = header.recipe, header.recipe["train-classifier"]
         self.decision = from_group(Decision, header.learnt, "decision")
         self.inputs = ModelInputs(path, header, hardware)
+        self.novelty = from_optional_group(Novelty, header.learnt, "novelty")
         self._words = from_optional_group(WordClasses, header.learnt, "words")
 
     def __repr__(self) -> str:
@@ -187,11 +190,11 @@ class Model(ABC):
     def fit(cls, training: Training, header: Header, resources: Resources, checkpoint: Checkpoint) -> Self:
         """Train a model as `header` describes it."""
         learnt, margins = cls.learn(training, header.recipe["train-classifier"], resources, checkpoint)
-        return cls._assemble(training, header, learnt, margins, resources.hardware)
+        return cls._assemble(training, header, learnt, margins, resources)
 
     @classmethod
     def _assemble(
-        cls, training: Training, header: Header, learnt: Arrays, margins: np.ndarray, hardware: Hardware
+        cls, training: Training, header: Header, learnt: Arrays, margins: np.ndarray, resources: Resources
     ) -> Self:
         settings, labels = header.recipe["train-classifier"], training.catalog.labels
         decision = cls.decision_for(margins, labels, settings)
@@ -200,9 +203,13 @@ class Model(ABC):
         digests = np.array([training.catalog.bags[row].digest for row in rows], object)
         learnt = header.learnt | learnt | as_group(decision, "decision")
         scores = cls.as_scores(margins[rows], settings)
-        learnt |= as_group(HeldOut(digests, scores, labels[rows], training._units[rows]), "held_out")
+        units, hardware = training._units, resources.hardware
+        learnt |= as_group(HeldOut(digests, scores, labels[rows], units[rows]), "held_out")
         if isinstance(training.source, WithKeywords):
             learnt |= as_group(WordClasses.fit(training.source, training), "words")
+        if (inputs := ModelInputs(training.source.path, replace(header, learnt=learnt), hardware)).takes_features:
+            novelty = Novelty.fit(training, inputs.features(training.source), units, settings["seed"], resources.jobs)
+            learnt |= as_group(novelty, "novelty")
         return cls(training.source.path, replace(header, learnt=learnt), training.classes_only, hardware)
 
     # Scoring
@@ -251,13 +258,17 @@ class Model(ABC):
         With `labels` (C,), objects are those of the classes that it is known to hold. With `held_out`, a training
         bag gets the scores of the fit that left it out.
         """
-        scores, evidence, attention = self.score(item, locate)
+        scores, evidence, attention, encoding = self.score(item, locate)
         unseen = self._held_out.get(item.bag.digest) if held_out else None
         scores = scores if unseen is None else unseen.astype(scores.dtype)
         predicted = self.decision(scores)
         rows = {name: values for name, values in item.rows.items() if name.startswith("keywords/")}
         rows |= {"bags/scores": scores, "bags/predicted": predicted.astype(np.int8)}
         rows["bags/held_out"] = np.array([unseen is not None], np.int8)
+        if self.novelty:
+            described = item.rows if encoding is None else {"bags/encoding": encoding}
+            novelty = np.array([self.novelty(bag_vectors(described, "import" in self.recipe))], np.float32)
+            rows |= {"bags/novelty": novelty, "bags/unfamiliar": (novelty > 1).astype(np.int8)}
         if "keywords/word" in rows and self.ranks_words:
             best = [rows["keywords/word"][keyword] for keyword, _, _ in self.ranked_words(rows)[:1]]
             rows["bags/word"] = np.array(best or [""], object)

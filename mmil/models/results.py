@@ -35,23 +35,29 @@ class DetectedObject:
 
 @dataclass(eq=False)
 class Result:
-    """`labels` are the classes found, or else the model's negative label. `objects` come best first."""
+    """`labels` are the classes found, or else the model's negative label. `objects` come best first.
+
+    `unfamiliar` says that the image is unlike anything in training, so that its scores mean little; `novelty` is then
+    above 1. Both are None for a model that cannot tell.
+    """
 
     labels: list[str]
     scores: dict[str, float]
     objects: list[DetectedObject]
+    unfamiliar: bool | None
+    novelty: float | None
     _item: Item = field(repr=False)
 
     @classmethod
     def of(cls, item: Item, catalog: Catalog) -> Self:
         """From a bag's `Model.prediction_rows`."""
-        _, labels, scores, found = Prediction.of(item, catalog)
+        _, labels, scores, found, unfamiliar, novelty = Prediction.of(item, catalog)
         found = found.chosen()
         objects = [
             DetectedObject(catalog.classes[c], float(score), tuple(box.tolist()), mask, item.bag.images[0].size)
             for c, score, box, mask in zip(found.classes, found.scores, found.boxes, found.masks, strict=True)
         ]
-        return cls(labels, dict(zip(catalog.classes, scores.tolist(), strict=True)), objects, item)
+        return cls(labels, dict(zip(catalog.classes, scores.tolist(), strict=True)), objects, unfamiliar, novelty, item)
 
     def heat_map(self, label: str) -> np.ndarray:
         """Where the evidence for a class lies: (height, width) float32, from 0 to 1 at the image's strongest.

@@ -95,7 +95,7 @@ class Tagger(MilNetwork):
         quality = NounQuality((labels > 0).sum(axis=0)[kept], ap[kept], areas[kept])
         catalog = replace(training.catalog, classes=nouns[kept].tolist(), labels=labels[:, kept])
         learnt = _of_classes(learnt, kept) | as_group(quality, "nouns")
-        return cls._assemble(replace(training, catalog=catalog), header, learnt, logits[:, kept], resources.hardware)
+        return cls._assemble(replace(training, catalog=catalog), header, learnt, logits[:, kept], resources)
 
     @cached_property
     def quality(self) -> NounQuality:

@@ -14,18 +14,21 @@ from mmil.models.kinds import model_in
 from mmil.options import Help, stage
 from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, instance_places, object_rows, prediction_row, score_columns
 from mmil.stores.kinds import KINDS
-from mmil.stores.predictions import label_names, model_classes, read_predictions
+from mmil.stores.predictions import label_names, model_classes, read_predictions, strangest_first, unfamiliar_bags
 from mmil.stores.reading import Store
 
 _BY_SCORE = ("pairs", "objects")  # the tables that --least-score applies to
-_TABLE_OF = {"documents": "keywords", "objects": "predictions"}  # tables that only one kind of store has
+# The tables that only one kind of store has.
+_TABLE_OF = {"documents": "keywords", "objects": "predictions", "unfamiliar": "predictions"}
 
 
 @stage
 def dump(
     store: Annotated[Path, Help("Any store.")],
     *,
-    table: Annotated[Literal["main", "bags", "skipped", "documents", "objects"], Help("Which table.")] = "main",
+    table: Annotated[
+        Literal["main", "bags", "skipped", "documents", "objects", "unfamiliar"], Help("Which table.")
+    ] = "main",
     format: Annotated[Literal["csv", "coco"], Help("coco: pairs or regions, as `mmil export` writes them.")] = "csv",
     least_score: Annotated[
         float | None,
@@ -43,6 +46,8 @@ def dump(
         name = KINDS[opened.kind].main_table if table == "main" else table
         if least_score is not None and name not in _BY_SCORE:
             raise InputError(f"--least-score is for pairs and for --table objects, and this table holds {name}")
+        if table == "unfamiliar" and unfamiliar_bags(opened) is None:
+            raise InputError(f"{store}: its model keeps no training examples to tell unfamiliar bags by")
         if format == "coco":
             content = coco.data_set(Findings(opened, {"least_score": least_score}))
             return content | {key: list(content[key]) for key in ("images", "annotations")}
@@ -60,6 +65,7 @@ def _rows(store: Path, table: str, least_score: float | None) -> Rows:
         "model": _model,
         "predictions": _predictions,
         "objects": partial(_objects, least_score=least_score),
+        "unfamiliar": _unfamiliar,
         "keywords": partial(_texts, columns={"keyword": "word", "weight": "weight"}),
         "corpus": partial(_texts, columns={"text": "text", "weight": "weight", "document": "document"}),
         "pairs": partial(_pairs, least_score=least_score or 0),
@@ -81,6 +87,14 @@ def _objects(store: Store, least_score: float | None) -> Rows:
     yield *BOX_COLUMNS, "area", "length"
     for prediction in read_predictions(store):
         yield from object_rows(prediction, store.catalog.classes, least_score)
+
+
+def _unfamiliar(store: Store) -> Rows:
+    """The bags that are unlike any in training, the strangest first."""
+    novelty, predicted, names = store.array("bags/novelty"), store.array("bags/predicted"), store.catalog.names
+    yield "name", "label", "novelty"
+    for index in strangest_first(store):
+        yield names[index], ";".join(label_names(predicted[index], store.catalog)), novelty[index]
 
 
 def _sweep(store: Store) -> Rows:

@@ -11,7 +11,7 @@ import numpy as np
 from mmil.data.tables import table_bytes
 from mmil.engine.per_bag import Pass, write_store
 from mmil.engine.sharding import write_record
-from mmil.errors import InputError
+from mmil.errors import InputError, some
 from mmil.messages import count, log
 from mmil.models.kinds import load
 from mmil.models.model import Model
@@ -23,7 +23,8 @@ from mmil.sources.derived import Derived
 from mmil.sources.keyword_options import KeywordOptions
 from mmil.stores.contents import Arrays, Header, Item
 from mmil.stores.outputs import claim, claim_text
-from mmil.stores.predictions import STORE_SUFFIXES, Prediction, stored_rows
+from mmil.stores.predictions import STORE_SUFFIXES, Prediction, is_unfamiliar, stored_rows, strangest_first
+from mmil.stores.reading import Store
 
 
 @stage
@@ -37,6 +38,7 @@ def predict(
     words: Annotated[Path | None, Help("Also write each bag's keywords, as the model ranks them.")] = None,
     use_labels: Annotated[bool, Help("Find objects for each bag's own labels, as when pre-annotating.")] = False,
     held_out: Annotated[bool, Help("Score the model's training bags by the inner fits that left them out.")] = False,
+    unfamiliar: Annotated[bool, Help("End the table with a column that is 1 for bags unlike any in training.")] = False,
     backbone: MovedBackbone = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -54,7 +56,12 @@ def predict(
     )
     scores = score_columns(loaded.classes)
     wanted: list[tuple[Path | None, list[str], list[str], _RowsOf]] = [
-        (None if to_store else out, ["name", "label"], scores, _predictions),
+        (
+            None if to_store else out,
+            ["name", "label"],
+            scores + ["unfamiliar"] * unfamiliar,
+            _marked if unfamiliar else _predictions,
+        ),
         (boxes, [*BOX_COLUMNS], [], _own_boxes if use_labels else _boxes),
         (instances, ["name", "instance", "image", *BOX], scores, _instances),
         (words, ["name", "keyword", "class", "score"], [], _words),
@@ -69,6 +76,10 @@ def predict(
         raise InputError(f"{out}: each table needs a file of its own")
     if words and not loaded.inputs.takes_keywords:
         raise InputError(f"{model}: was trained without keywords, so it ranks no words")
+    if unfamiliar and not loaded.novelty:
+        raise InputError(
+            f"{model}: keeps no training examples to tell --unfamiliar bags by; train it again, on features"
+        )
     if use_labels and not (to_store or boxes):
         raise InputError(
             "--use-labels chooses objects, which this table has none of; add --boxes, or write a .h5 store"
@@ -84,8 +95,13 @@ def predict(
             loaded, bags, locate, use_labels=use_labels, held_out=held_out, details=bool(tables), maps=to_store
         )
         if not tables:
-            return write_store(predicted, out, [*inputs, model], jobs, named, use_labels)
-        _write_tables(predicted, loaded, tables, [*inputs, model], out if to_store else None, jobs)
+            with Store(write_store(predicted, out, [*inputs, model], jobs, named, use_labels), shard_ok=True) as store:
+                strange = store.array("bags/name")[strangest_first(store)].tolist()
+        else:
+            strange = _write_tables(predicted, loaded, tables, [*inputs, model], out if to_store else None, jobs)
+    if strange:
+        where = "`mmil dump --table unfamiliar` lists them" if to_store else "the column of --unfamiliar marks them"
+        log.info(f"{out}: {count(len(strange), 'unfamiliar bag')}, unlike any in training ({some(strange)}); {where}")
     return out
 
 
@@ -110,8 +126,8 @@ class _Table(NamedTuple):
 
 def _write_tables(
     predicted: Predicted, model: Model, tables: list[_Table], inputs: list[Path], store: Path | None, jobs: int | None
-) -> None:
-    """Write the tables, and the store if one is wanted too, from one pass over the bags."""
+) -> list[str]:
+    """Write the tables, and the store if one is wanted too, from one pass. Returns the unfamiliar bags' names."""
 
     def with_lines(item: Item) -> Arrays:
         """Each table's lines, one after the other, so that they are kept and resumed like any rows."""
@@ -119,11 +135,13 @@ def _write_tables(
         lines = {
             "instances/text": np.frombuffer(b"".join(texts), np.uint8),
             "bags/lengths": np.array([[*map(len, texts)]]),
+            "bags/marked": np.array([is_unfamiliar(item.rows)], np.int8),
         }
         return lines | (stored_rows(item.rows) if store else {})
 
     recipe, labelled = predicted.header.recipe, predicted.use_labels
-    header = Header("predictions", recipe | {"tables": {"columns": [t.columns for t in tables], "store": bool(store)}})
+    wanted = {"columns": [table.columns + table.scores[len(model.classes) :] for table in tables], "store": bool(store)}
+    header, strange = Header("predictions", recipe | {"tables": wanted}), []
     with ExitStack() as stack:
         whole = store and stack.enter_context(claim(store, "predictions", inputs))
         claimed = [stack.enter_context(claim_text(table.path, table.start, inputs)) for table in tables]
@@ -132,6 +150,7 @@ def _write_tables(
         writer = whole and whole.writer("predictions")
         for item, place in done.bags():
             rows = dict(item.rows or done.rows(place))
+            strange += [item.bag.name] * int(rows.pop("bags/marked")[0])
             lengths.append(rows.pop("bags/lengths")[0].tolist())
             for (_, file), end, length in zip(claimed, accumulate(lengths[-1]), lengths[-1], strict=True):
                 file.write(rows["instances/text"][end - length : end].data)
@@ -143,16 +162,23 @@ def _write_tables(
     catalog = done.catalog
     settings = {name: value for name, value in recipe["predict"].items() if name not in ("keywords", "objects")}
     for table, its_lengths in zip(tables, zip(*lengths, strict=True), strict=True) if catalog.shard else ():
-        write_record(table.path, {"predict": settings}, catalog, table.start, its_lengths)
+        write_record(
+            table.path, {"predict": settings | {"columns": table.header.decode()}}, catalog, table.start, its_lengths
+        )
     for entry in catalog.skipped:  # a table has no place for them
         log.warning(f"skipped {entry.name}: {entry.cause}")
     note = f"; skipped {count(len(catalog.skipped), 'image')}" if catalog.skipped else ""
     reused = f"{count(len(catalog.bags) - done.computed, 'bag')} reused, " * (len(catalog.bags) > done.computed)
     log.info(f"{store or tables[0].path}: {reused}predictions for {count(len(catalog.bags), 'bag')}{note}")
+    return strange
 
 
 def _predictions(item: Item, model: Model) -> Rows:
     yield prediction_row(Prediction.of(item, model.catalog))
+
+
+def _marked(item: Item, model: Model) -> Rows:
+    return ((*row, int(is_unfamiliar(item.rows))) for row in _predictions(item, model))
 
 
 def _boxes(item: Item, model: Model) -> Rows:

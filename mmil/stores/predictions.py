@@ -2,6 +2,7 @@
 
     bags/scores (B, M), bags/predicted (B, M)   for the model's M classes, which come first in `classes`
     bags/held_out (B,)                          1 where the scores come from a fit that left this training bag out
+    bags/unfamiliar (B,), bags/novelty (B,)     see `models.novelty`; absent if the model cannot tell
     bags/boxes (B, M, 4), bags/image (B, M)     each class's best box, and its image within the bag
     bags/word (B,)                              the best keyword, for a model that ranks them
     objects/...                                 see `geometry.masks`
@@ -20,6 +21,7 @@ import numpy as np
 from mmil.data.catalog import Bag, Catalog
 from mmil.geometry.masks import Objects
 from mmil.stores.contents import Arrays, Item, Source
+from mmil.stores.reading import Store
 
 STORE_SUFFIXES = (".h5", ".hdf5")
 
@@ -31,17 +33,38 @@ class Prediction(NamedTuple):
     labels: list[str]  # the classes found, or else the negative label, if there is one
     scores: np.ndarray  # (M,)
     objects: Objects  # all that were kept; `objects.chosen()` are those that the model believes in
+    unfamiliar: bool | None  # whether it is unlike anything in training; None if the model cannot tell
+    novelty: float | None  # above 1 where it is
 
     @classmethod
     def of(cls, item: Item, catalog: Catalog) -> Self:
         labels = label_names(item.rows["bags/predicted"][0], catalog)
-        return cls(item.bag, labels, item.rows["bags/scores"][0], Objects.from_rows(item.rows))
+        novelty = item.rows["bags/novelty"].item() if "bags/novelty" in item.rows else None
+        unfamiliar = None if novelty is None else is_unfamiliar(item.rows)
+        return cls(item.bag, labels, item.rows["bags/scores"][0], Objects.from_rows(item.rows), unfamiliar, novelty)
 
 
 def read_predictions(source: Source) -> Iterator[Prediction]:
     """Each bag's prediction, in order."""
     for index in range(len(source.catalog.bags)):
         yield Prediction.of(source.read(index), source.catalog)
+
+
+def is_unfamiliar(rows: Arrays) -> bool:
+    """Whether a bag's rows mark it as unlike anything in training."""
+    return "bags/unfamiliar" in rows and bool(rows["bags/unfamiliar"][0])
+
+
+def unfamiliar_bags(store: Store) -> np.ndarray | None:
+    """(B,) bool, or None if the store has no such marks."""
+    return store.array("bags/unfamiliar") > 0 if "bags/unfamiliar" in store.shapes() else None
+
+
+def strangest_first(store: Store) -> list[int]:
+    """The indices of the unfamiliar bags, by falling novelty."""
+    if (marks := unfamiliar_bags(store)) is None:
+        return []
+    return [int(bag) for bag in np.argsort(-store.array("bags/novelty"), kind="stable")[: marks.sum()]]
 
 
 def stored_rows(rows: Arrays) -> Arrays:

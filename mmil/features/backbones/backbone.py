@@ -29,7 +29,7 @@ class LibraryModel(Protocol):
     def __call__(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]: ...
 
 
-def _loaded(found: Pretrained, settings: Mapping[str, Any]) -> LibraryModel:
+def library_model(found: Pretrained, settings: Mapping[str, Any]) -> LibraryModel:
     if found.is_timm:
         from mmil.features.backbones.timm_models import TimmModel
 
@@ -56,7 +56,7 @@ class Backbone:
     ) -> None:
         self.device = choose_device(device)
         dtype, found = choose_precision(precision, self.device), locate_again(settings)
-        self.name, self._model = found.name, _loaded(found, settings)
+        self.name, self._model = found.name, library_model(found, settings)
         module = self._model.module.to(self.device)
         module.load_state_dict({name: torch.from_numpy(values) for name, values in tuned.items()}, strict=False)
         constants = settings.get("normalisation") or unrecorded_normalisation(found)

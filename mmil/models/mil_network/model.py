@@ -112,4 +112,6 @@ class MilNetwork(Model):
         if instances is None:
             return Scored(scores)
         each = self.instance_evidence(instances.features) if averaged else self._evidence(each)
+        if attention is not None:
+            attention = without_negative_column(attention, self.settings.get("negative_class"))
         return Scored(scores, Evidence(each, instances.boxes, instances.image), attention)

@@ -8,11 +8,11 @@ import numpy as np
 
 from mmil.compute.threads import in_order
 from mmil.engine.per_bag import each_bag
-from mmil.errors import InputError
+from mmil.errors import InputError, some
 from mmil.evaluation.outcome import Outcome
 from mmil.evaluation.scoring import has_true_objects, outcome_of, read_test_bags
 from mmil.geometry.masks import Objects
-from mmil.messages import progress
+from mmil.messages import count, progress
 from mmil.models.model import Model
 from mmil.models.predictions import Predicted
 from mmil.reports import drawing, plots
@@ -20,7 +20,7 @@ from mmil.reports.sections.materials import Materials
 from mmil.sources.joining import WithKeywords
 from mmil.stores.compatibility import made_alike
 from mmil.stores.contents import Source, stacked
-from mmil.stores.predictions import model_classes
+from mmil.stores.predictions import model_classes, strangest_first
 from mmil.stores.reading import Store
 
 _MOST_BAGS, _UNLABELLED_BAGS = 5000, 300
@@ -52,7 +52,7 @@ def _section(
     path: Path, predictions: Source, evidence: Source | None, photos: int, materials: Materials
 ) -> dict[str, Any]:
     """`evidence` gives the same bags with their instances' evidence, if a model and features are at hand."""
-    section: dict[str, Any] = {"name": str(path), "figures": None, "evidence": [], "mistakes": []}
+    section: dict[str, Any] = {"name": str(path), "figures": None, "evidence": [], "mistakes": [], "unfamiliar": []}
     stored = isinstance(predictions, Store)
     located = predictions if isinstance(predictions, Store) and "bags/image" in predictions.shapes() else evidence
 
@@ -60,11 +60,17 @@ def _section(
         assert located
         return _photos(located, evidence, cases, materials)
 
+    if isinstance(predictions, Store) and (strange := _unfamiliar(predictions)):
+        names = some([predictions.catalog.bags[case[0]].name for case in strange], 5)
+        materials.notices.append(f"{path} marks {count(len(strange), 'bag')} as unfamiliar: {names}.")
+        section["unfamiliar"] = drawn(strange[:_MISTAKES]) if located else []
     try:
         items, counts = read_test_bags(predictions, None, False, materials.jobs, None if stored else _MOST_BAGS)
     except InputError as error:
         materials.notices.append(f"{path} is not scored: {error}.")
         return section | {"evidence": drawn(_likeliest(predictions, photos, materials)) if located else []}
+    if not stored and counts.get("unfamiliar"):
+        materials.notices.append(f"{path} marks {count(counts['unfamiliar'], 'test bag')} as unfamiliar.")
     if "sampled_from" in counts:
         materials.notices.append(f"{path} is scored here on {_MOST_BAGS:,} of {counts['sampled_from']:,} test bags.")
     if predictions.header.recipe["predict"]["use_labels"]:
@@ -119,6 +125,14 @@ def _likeliest(predictions: Source, most: int, materials: Materials) -> list[Cas
     if not (rows := stacked(list(read.values()))):
         return []
     return _examples(list(read), model_classes(predictions), rows["bags/scores"], rows["bags/predicted"] > 0, most)
+
+
+def _unfamiliar(store: Store) -> list[Case]:
+    """The bags that are unlike any in training, the strangest first, each with its best class."""
+    if not (bags := strangest_first(store)):
+        return []
+    best = [store.catalog.classes[c] for c in store.array("bags/scores")[bags].argmax(axis=1)]
+    return [(bag, name, f"best guess: {name}") for bag, name in zip(bags, best, strict=True)]
 
 
 def _mistakes(bags: list[int], outcome: Outcome, known: int) -> list[Case]:
