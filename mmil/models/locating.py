@@ -97,6 +97,7 @@ class Locator:
         guide, found = None if pixels is None else Guide(pixels), {}
         for c in classes.tolist():
             level = enlarged(maps[..., c])
+            level -= level.mean() * (level.max() <= 0)  # a class that is found must be somewhere
             level = np.clip(level / level.max(), 0, 1) if level.max() > 0 else np.ones_like(level)
             snapped = guide.snapped(level) if guide else level
             found[c] = instances(level, snapped, item.bag.images[image].size, _LEAST_SCORE / max(weights[c], 0.1))

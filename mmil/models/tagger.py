@@ -120,7 +120,7 @@ class Tagger(MilNetwork):
 
 def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:
     """Drop classes from the arrays that have an entry for each."""
-    axes = {name: 1 for name in arrays if ".out." in name} | {
+    axes = {name: 1 for name in arrays if ".out." in name or name.startswith("network/focus.")} | {
         "network/bias": 2,
         "extent/weights": 1,
         "extent/thickness": 0,

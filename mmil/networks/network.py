@@ -1,7 +1,8 @@
 """The MIL network. It holds several members side by side, each trained without one fold; their mean predicts.
 
 Objects are best found by a few instances, and scenes by the image as a whole. So where there is a branch for the
-whole image, it is trained as a second expert beside the MIL layer, and held-out bags choose how the two are mixed.
+whole image, it is trained as a second expert beside the MIL layer. Where there are prototypes, `Focus` is a third.
+Held-out bags choose how they are mixed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,12 @@ from torch import Tensor, nn
 
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.scaling import standardisation
+from mmil.networks.focus import Focus
 from mmil.networks.pooling import Scored, pool
 
 Inputs = dict[str, Tensor]  # a bag's standardised instances (n, D), by branch
 WHOLE = "image"  # the branch that is an expert of its own
+FOCUS = "focus"  # the input of the expert of that name
 GAIN = 0.5  # on the bag's score, so that the same loss asks for sharper instance scores
 
 
@@ -60,16 +63,15 @@ class Branch(nn.Module):
         features, limit = features.to(self.mean.device), self.spec["clip"]
         blocks = features.split(len(features) if features.is_cuda else 1 + 2**17 // len(self.mean))  # stay in the cache
         parts = [((block.float() - self.mean) * self.scale).clamp(-limit, limit).to(dtype) for block in blocks]
-        x = parts[0] if len(parts) == 1 else torch.cat(parts)
-        return (
-            x if self.whitening is None else nn.functional.normalize((x @ self.whitening.to(dtype)).float()).to(dtype)
-        )
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    @torch.no_grad()
-    def start_from(self, mean: np.ndarray, scale: np.ndarray, whitening: np.ndarray, weights: np.ndarray) -> None:
-        """Take on a whitened space, and weights (members, classes, D) in it."""
-        self.mean, self.scale, self.whitening = map(torch.from_numpy, (mean, scale, whitening))
-        self.out.weight.copy_(torch.from_numpy(weights))
+    def whitened(self, standardised: Tensor) -> Tensor:
+        """Unit vectors in the whitened space, if the branch has one."""
+        if self.whitening is None:
+            return standardised
+        return nn.functional.normalize((standardised @ self.whitening.to(standardised.dtype)).float()).to(
+            standardised.dtype
+        )
 
     def forward(self, bags: Sequence[Tensor], rng: torch.Generator | None) -> Scored:
         """`rng` is given in training, for dropout."""
@@ -116,7 +118,9 @@ class Network(nn.Module):
         }
         for name, branch in self.branches.items():
             self.add_module(name, branch)
-        experts = 1 + (WHOLE in self.branches)
+        regions = spec["branches"].get("regions", {})
+        self.focus = Focus(self.members, classes, regions["dimension"]) if regions.get("whitened") else None
+        experts = 1 + (WHOLE in self.branches) + bool(self.focus)
         self.bias = nn.Parameter(torch.zeros(experts, self.members, classes, 1))
         self.register_buffer("mix", torch.ones(experts) / experts)
 
@@ -125,10 +129,23 @@ class Network(nn.Module):
             branch.mean, branch.scale = map(torch.from_numpy, standardisation(sample[name]))
             branch.scale.view(len(branch.spec["parts"]), -1).mul_(torch.tensor(branch.spec["parts"])[:, None])
 
+    @torch.no_grad()
+    def start_from(self, mean: np.ndarray, scale: np.ndarray, whitening: np.ndarray, prototypes: np.ndarray) -> None:
+        """Take on a whitened space of tokens, and the prototypes (members, classes, D) found in it."""
+        assert self.focus
+        regions = self.branches["regions"]
+        regions.mean, regions.scale, regions.whitening = map(torch.from_numpy, (mean, scale, whitening))
+        self.focus.prototypes = torch.from_numpy(prototypes)
+        regions.out.weight.copy_(self.focus.prototypes)
+
     def standardised(self, features: Mapping[str, np.ndarray | Tensor], dtype: torch.dtype = torch.float32) -> Inputs:
-        return {
+        inputs = {
             name: branch.standardised(torch.as_tensor(features[name]), dtype) for name, branch in self.branches.items()
         }
+        if self.focus:
+            tokens, inputs["regions"] = inputs["regions"], self.branches["regions"].whitened(inputs["regions"])
+            inputs[FOCUS] = self.focus.pooled(tokens, inputs["regions"])
+        return inputs
 
     def forward(self, bags: Sequence[Inputs], rng: torch.Generator | None = None) -> Tensor:
         """Logits (experts, members, classes, bags)."""
@@ -144,12 +161,14 @@ class Network(nn.Module):
             sets[name] = (
                 scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" and keep < 1 else scored
             )
+        if self.focus:
+            sets[FOCUS] = Scored(self.focus([bag[FOCUS] for bag in bags])[..., None], None)
         return sets
 
     def _pooled(self, sets: dict[str, Scored]) -> Tensor:
-        whole = [sets[WHOLE].scores[..., 0]] if WHOLE in sets else []
-        others = [scored for name, scored in sets.items() if name != WHOLE]
-        return GAIN * torch.stack([pool(others, self.pooling), *whole]) + self.bias
+        alone = {name: sets[name].scores[..., 0] for name in (WHOLE, FOCUS) if name in sets}
+        others = [scored for name, scored in sets.items() if name not in alone]
+        return GAIN * torch.stack([pool(others, self.pooling), *alone.values()]) + self.bias
 
     @single_threaded_libraries()
     @torch.inference_mode()
@@ -168,7 +187,8 @@ class Network(nn.Module):
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:
         """(n, classes): the members' mean."""
         with torch.no_grad():
-            scored = self.branches[branch]([self.branches[branch].standardised(torch.as_tensor(features))], None)
+            own = self.branches[branch]
+            scored = own([own.whitened(own.standardised(torch.as_tensor(features)))], None)
         return _members_mean(scored.scores)
 
 

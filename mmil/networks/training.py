@@ -7,7 +7,6 @@ pieces by its bags' sizes alone, and their gradients are summed in order: thread
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +19,10 @@ from mmil.compute.threads import workers
 from mmil.messages import progress
 from mmil.networks.adamw import AdamW, Group
 from mmil.networks.loss import Loss
-from mmil.networks.network import Inputs, Network
+from mmil.networks.network import FOCUS, Inputs, Network
 
 SMOOTHING = 0.1  # of the softmax's targets
-_MIXES = (0, 0.15, 0.3, 0.5, 0.75, 1, 1.5)
+_MIX_PRIOR, _OFFSET_PRIOR = 4.0, 1.0  # how firmly the experts are held to equal shares, and the classes to no offset
 _NOISE = 1.1  # an epoch this close to the least error is as good, and being later is better
 _PIECE_VALUES = 3_200_000
 _BIAS_SPEED = 15  # the bag's bias has far to go, and one weight to do it with
@@ -58,6 +57,9 @@ def held_out(network: Network, bags: Bags) -> Tensor:
 def centre(network: Network, bags: Bags) -> None:
     """Start the bags' scores at 0: the log layer's would start at the log of the bag's size."""
     with torch.no_grad():
+        if network.focus:
+            some = range(0, len(bags.fold), -(-len(bags.fold) // 200))
+            network.focus.learn_standardisation([bags.inputs(i)[FOCUS] for i in some])
         sample = range(0, len(bags.fold), -(-len(bags.fold) // 8))
         network.bias.sub_(torch.cat([network([bags.inputs(i)]) for i in sample], dim=3).mean(dim=3, keepdim=True))
 
@@ -159,8 +161,32 @@ def mix_experts(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:
     with workers(jobs) as pool:
         list(pool.map(score, _pieces(validated, bags.values)))
     if len(network.mix) > 1:
-        mixes = torch.tensor([mix for mix in product(_MIXES, repeat=2) if sum(mix) >= 1])
-        loss = Loss(bags.labels, bags.exclusive)
-        losses = [loss(torch.tensordot(mix, logits[:, :, validated], 1), validated).sum() for mix in mixes]
-        network.mix.copy_(mixes[torch.stack(losses).argmin()])
+        mix, offsets = _stacked(logits[:, :, validated], Loss(bags.labels, bags.exclusive), validated)
+        logits += offsets / mix.sum()
+        with torch.no_grad():
+            network.mix.copy_(mix)
+            network.bias.add_((offsets / mix.sum()).to(network.bias.device))
     return torch.tensordot(network.mix.cpu(), logits, 1).T.numpy()
+
+
+def _stacked(logits: Tensor, loss: Loss, bags: np.ndarray) -> tuple[Tensor, Tensor]:
+    """The experts' weights (experts,) and the classes' offsets (classes, 1) of the least loss.
+
+    A member's own bags score higher than new ones do, most of all in rare classes. The offsets make up for that.
+    """
+    from scipy.optimize import minimize
+
+    experts, classes = logits.shape[:2]
+    start = np.hstack([np.full(experts, 1 / experts), np.zeros(classes)])
+    prior = np.repeat([_MIX_PRIOR, _OFFSET_PRIOR], [experts, classes])
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        both = torch.tensor(values, requires_grad=True)
+        total = loss(torch.tensordot(both[:experts], logits.double(), 1) + both[experts:, None], bags).sum()
+        total = total * (1 if loss.exclusive else classes)  # each class's label is then a finding of its own
+        gradient = torch.autograd.grad(total, both)[0].numpy()
+        return total.item() + prior @ (values - start) ** 2, gradient + 2 * prior * (values - start)
+
+    bounds = [(0.01, None)] * experts + [(None, None)] * classes
+    best = torch.tensor(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x, dtype=torch.float32)
+    return best[:experts], best[experts:, None]

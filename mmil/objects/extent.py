@@ -21,7 +21,7 @@ from mmil.geometry.tokens import PIXELS, border_of, size_of
 from mmil.messages import progress
 from mmil.objects.affinity import diffuse
 from mmil.objects.heat import peaks
-from mmil.objects.outlines import Guide, enlarged
+from mmil.objects.outlines import Guide, enlarged, filled
 
 _RIDGE = 0.5
 _GROWING, _SNAPPING = 10, 2  # rounds
@@ -99,7 +99,7 @@ def _contrasts(weights: np.ndarray | None, snap: bool, image: Showing) -> np.nda
     for k, level in enumerate(levels):
         if guide:
             fine = guide.snapped(np.clip(enlarged(level), 0, 1))
-            covered = (fine > _SNAPPED * fine.max()).astype(np.float32)
+            covered = filled(fine > _SNAPPED * fine.max()).astype(np.float32)
             inside[k] = cv2.resize(covered, size_of(image.tokens), interpolation=cv2.INTER_AREA)
         else:  # only the pieces that hold a good match, or the map would wander off to whatever else is near
             pieces, match = (
@@ -115,5 +115,5 @@ def _contrasts(weights: np.ndarray | None, snap: bool, image: Showing) -> np.nda
 
 def _thicknesses(weights: np.ndarray | None, image: Showing) -> list[float]:
     """For each of its classes, the width in tokens of the largest disc that fits into its map's upper half."""
-    halves = (np.pad(level > 0.5, 1).astype(np.uint8) for level in map(enlarged, _levels(weights, image)))
+    halves = (np.pad(filled(level > 0.5), 1).astype(np.uint8) for level in map(enlarged, _levels(weights, image)))
     return [2 * cv2.distanceTransform(half, cv2.DIST_L2, 3).max() / PIXELS for half in halves]

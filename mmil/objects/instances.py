@@ -12,15 +12,16 @@ import numpy as np
 from mmil.compute.jit import compiled
 from mmil.geometry.boxes import Size, iou
 from mmil.objects.basins import Basins, basins
+from mmil.objects.outlines import filled
 
-FLOOR = 0.3  # of the map's peak: nothing lower is part of an object
-CUT = 0.5  # of an object's own peak: its outline
+FLOOR = 0.26  # of the map's peak: nothing lower is part of an object
+CUT = 0.45  # of an object's own peak: its outline
 _SNAPPED = 0.3  # the snapped map's share in parting objects
-_EVEN_DIP = 0.25  # at which one object and two are equally likely
+_EVEN_DIP = 0.28  # at which one object and two are equally likely
 _SMALL_PART = 0.15  # of a mass: a lesser part's own dips do not divide the whole
 _TIGHT = 0.7  # a box lies so far from the map's outline towards the snapped one's
 _TRIM = 0.005  # of an object's pixels, on each side of its box
-_LEAST, _BELIEVED = 0.02, 0.3  # scores, as shares of the best
+_LEAST, _BELIEVED = 0.02, 0.35  # scores, as shares of the best
 _MOST, _OVERLAP = 300, 0.5
 _MASK_SIDE = 160  # cells, at most
 
@@ -65,7 +66,7 @@ def instances(level: np.ndarray, snapped: np.ndarray, size: Size, least: float =
             span, pixels = boxes[i] / scale, boxes[i, 2:] - boxes[i, :2]
             cells = np.minimum(np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDE)).astype(int)
             mask = _mask(tree.labels, inside[i], snapped, CUT * peaks[node, 1], span, *cells)
-            found.append(Instance(float(scores[node]), boxes[i], mask, bool(believed)))
+            found.append(Instance(float(scores[node]), boxes[i], filled(mask), bool(believed)))
     return found
 
 

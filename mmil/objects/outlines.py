@@ -23,6 +23,13 @@ def enlarged(level: np.ndarray) -> np.ndarray:
     )
 
 
+def filled(mask: np.ndarray) -> np.ndarray:
+    """The mask without its holes. A map is often strongest along an object's rim."""
+    outside = np.pad(mask, 1).astype(np.uint8)
+    cv2.floodFill(outside, None, (0, 0), (2,))
+    return outside[1:-1, 1:-1] != 2
+
+
 class Guide:
     """An image at `PIXELS` pixels a token, (H, W, 3) uint8, that maps can be snapped to."""
 

@@ -25,6 +25,7 @@ from mmil.metrics.ranking import average_precision
 RIDGE = 0.3  # of the whitening, beside standardised values
 _CANDIDATES = 120  # of a class, over all members
 _ROUNDS = 3
+_KNOWN = 8  # tokens of each negative bag, which candidates should be unlike
 _BORDER = 0.4
 _AVERAGED, _ALIKE = 4, 0.4  # a prototype is the mean of the best few candidates whose cosine with the best is this high
 
@@ -64,7 +65,12 @@ def search(
     folds = [np.array([bag.fold for bag in bags]) for bags in (positives, negatives)]
     member = np.repeat(np.arange(members), _CANDIDATES // max(2, members))
     sees_positive, sees_negative = ((fold[:, None] != member) | (fold[:, None] == member).all(axis=0) for fold in folds)
-    weights, whole = _refined(_drawn(positives, sees_positive, rng), positives, sees_positive, np.hstack(folds).max())
+    weights, whole = _refined(
+        _drawn(positives, negatives, (sees_positive, sees_negative), rng),
+        positives,
+        sees_positive,
+        np.hstack(folds).max(),
+    )
     (peaks, borders), (others, _) = _responses(weights, positives), _responses(weights, negatives)
     precision, merit = np.zeros((2, len(member)))
     for k in range(len(member)):
@@ -82,14 +88,29 @@ def search(
     )
 
 
-def _drawn(positives: Sequence[Example], sees: np.ndarray, rng: np.random.Generator) -> Tensor:
-    """(K, D): tokens of positive bags, drawn for standing out from their bags a little or, every other one, a lot."""
-    tokens = []
-    for k, allowed in enumerate(sees.T):
-        bag = positives[rng.choice(np.flatnonzero(allowed))]
-        odds = bag.oddness ** (16 if k % 2 else 4)
-        tokens.append(bag.directions[rng.choice(len(odds), p=odds / odds.sum())])
-    return torch.stack(tokens)
+def _drawn(
+    positives: Sequence[Example],
+    negatives: Sequence[Example],
+    sees: tuple[np.ndarray, np.ndarray],
+    rng: np.random.Generator,
+) -> Tensor:
+    """(K, D): tokens of positive bags that stand out there, and are unlike what stands out in negative bags."""
+    known = torch.cat([bag.directions[_odd_ones(bag, rng)] for bag in negatives])
+    owners = np.array([rng.choice(np.flatnonzero(allowed)) for allowed in sees[0].T])
+    uniform, tokens = rng.random(len(owners)), {}
+    for owner in np.unique(owners):
+        bag = positives[owner]
+        odd = np.argsort(-bag.oddness)[: 1 + len(bag.oddness) // 4]
+        likeness = (bag.directions[odd] @ known.T).unflatten(1, (-1, _KNOWN)).amax(dim=2).float().cpu().numpy()
+        for k in np.flatnonzero(owners == owner).tolist():
+            novelty = bag.oddness[odd] * np.maximum(1 - likeness[:, sees[1][:, k]].max(axis=1), 1e-3)
+            odds = np.cumsum(novelty ** (16 if k % 2 else 4))
+            tokens[k] = bag.directions[odd[np.searchsorted(odds, uniform[k] * odds[-1])]]
+    return torch.stack([tokens[k] for k in range(len(owners))])
+
+
+def _odd_ones(bag: Example, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(len(odds := bag.oddness**4), _KNOWN, p=odds / odds.sum())
 
 
 def _refined(

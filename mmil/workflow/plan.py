@@ -12,10 +12,11 @@ from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate
 from mmil.features.settings import descriptor_names
 from mmil.keywords.vectors import vector_settings
 from mmil.messages import log
-from mmil.models.kinds import choose_kind
+from mmil.models.kinds import choose_kind, unused_resources
 from mmil.models.mil_network.model import MilNetwork
 from mmil.models.options import TrainsOn
 from mmil.models.tagger import nouns_learnt
+from mmil.models.thresholds import require_thresholds_for
 from mmil.options import changed_options, flag
 from mmil.sources.image_options import divided_options, feature_options
 from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSource, has_captions, read_vocabulary
@@ -128,6 +129,10 @@ class Plan:
             self._refuse_accelerators()
         if route == "codebook":
             check_codebook_options(self.options)
+        if self.options.get("min_recall"):
+            require_thresholds_for(self.catalog.labels[self.catalog.labelled], self.data)
+        if route == "network" and "memory" in unused_resources(self.options, False):
+            raise InputError("--memory has no effect on --classifier svm; leave it out")
         split = {"split": self._add_split()}
         if tokens and kind is MilNetwork:
             self._add_scale(None if self.steps[-1].name == "split" else split["split"])

@@ -68,14 +68,14 @@ def believed_boxes(level):
     return sorted(each.box.tolist() for each in instances(level, level, (1280, 640)) if each.believed)
 
 
-def test_each_peak_gets_the_box_of_its_half_height():
-    # A Gaussian of sigma 6 falls to a half 7.06 from its centre.
-    assert believed_boxes(bumps((20, 20), (100, 40))) == [[130, 130, 270, 270], [930, 330, 1070, 470]]
+def test_each_peak_gets_the_box_of_about_its_half_height():
+    # A Gaussian of sigma 6 falls to 0.45 at 7.58 from its centre, which takes in the cell at 7.5.
+    assert believed_boxes(bumps((20, 20), (100, 40))) == [[120, 120, 280, 280], [920, 320, 1080, 480]]
 
 
 def test_a_deep_dip_parts_neighbours_and_a_shallow_one_does_not():
     assert len(believed_boxes(bumps((50, 30), (64, 30)))) == 2
-    assert believed_boxes(bumps((50, 30), (56, 30))) == [[430, 230, 630, 370]]
+    assert believed_boxes(bumps((50, 30), (56, 30))) == [[420, 220, 640, 380]]
 
 
 def test_a_mask_follows_the_pixels_where_the_map_is_a_halo():

@@ -102,7 +102,7 @@ def train_network(
         if spec["branches"].get("regions", {}).get("whitened"):
             examples = Examples(training, source, labels, fold, network.members, seed, resources)
             weights = np.stack([each.members for each in examples.prototypes], axis=1)
-            network.branches["regions"].start_from(examples.mean, examples.scale, examples.whitening, weights)
+            network.start_from(examples.mean, examples.scale, examples.whitening, weights)
         loop.centre(network.to(device), bags)
         curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs, checkpoint)
         learnt: Arrays = {}
