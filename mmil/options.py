@@ -64,6 +64,16 @@ InputSize = Annotated[
 TrueObjects = Annotated[
     Path | None, Help("True boxes to score by: a table of image, label, x0, y0, x1, y1, or COCO, YOLO or VOC files.")
 ]
+TrueBoxes = Annotated[
+    Path | None,
+    Help(
+        "Also learn from the boxes of some training images: as for --truth, or corrections.", metavar="TABLE|COCO|YOLO"
+    ),
+]
+Corrections = Annotated[
+    Path | None,
+    Help("Labels and boxes that you corrected, as a report downloads them; or names and labels.", metavar="TABLE"),
+]
 TrueMasks = Annotated[Path | None, Help("True masks to score by, named like the images.", metavar="DIR")]
 Tiles = Annotated[
     int, Help("Backbones: cut the image into N x N tiles of --size, for small subjects.", least=1, most=8)

@@ -28,6 +28,8 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
         notes.append(f"INCLUDING {result['seen']} seen in training, so this is no fair test")
     elif result["seen"]:
         notes.append(f"{result['seen']} left out as seen in training (itself, a near-copy or its group)")
+    if result.get("edited"):
+        notes.append(_edited(result))
     if result["unlisted"]:
         notes.append(f"{count(result['unlisted'], 'labelled bag')} not in the split, so neither trained on nor scored")
     if result["skipped"]:
@@ -58,7 +60,8 @@ def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
 
     first = result.get("sweep", [result])[0]
     skipped = f"; {count(first['skipped'], 'image')} skipped as unreadable" if first["skipped"] else ""
-    yield from (f"{count(first['fits'], 'fit')}; {count(first['bags'], 'bag')} scored in each repeat{skipped}", "")
+    notes = f"{skipped}; {_edited(first)}" if first.get("edited") else skipped
+    yield from (f"{count(first['fits'], 'fit')}; {count(first['bags'], 'bag')} scored in each repeat{notes}", "")
     if "sweep" in result:
         name = "mean_class_accuracy" if "mean_class_accuracy" in first else "map"
         rows = [(each["method"], each["words"], *spread(each, name)) for each in result["sweep"]]
@@ -66,6 +69,10 @@ def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
     else:
         figures = [(title, *spread(result, name)) for name, title in FIGURES.items() if name in result]
         yield from aligned([("", "%", "deviation", *_BESIDE), *figures])
+
+
+def _edited(result: dict[str, Any]) -> str:
+    return f"{count(result['edited'], 'test label')} edited after seeing predictions, which may flatter the model"
 
 
 def _beside(result: dict[str, Any], name: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from mmil.errors import InputError, some
 
 
 class TrueBox(NamedTuple):
-    """An annotated object. It is only ever used for scoring."""
+    """An annotated object. It only scores, unless --true-boxes hands it to a fit."""
 
     label: str
     box: tuple[int, int, int, int]
@@ -43,6 +43,7 @@ class Bag(NamedTuple):
     split: str = ""  # the data set's own: "train", "test" or neither
     digest: str = ""
     place: int = -1  # in a shard: its index among all the bags
+    corrected: str = ""  # what a table of corrections did to its label: "confirmed", "changed" or "added"
 
     def digests(self) -> set[str]:
         """Bags that share any of these are copies, in whole or in part."""

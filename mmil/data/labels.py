@@ -131,13 +131,18 @@ def _names_in(value: Any) -> list[str]:
     return _names_in(value[keys[0]]) if value else []
 
 
+def spelling(name: str) -> str:
+    """What the ways to write one label have in common. Single letters keep their case."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+    key = f"#{int(match[1])}" if (match := _WHOLE.fullmatch(name)) and len(name) < 30 else plain
+    return key if len(key) > 1 else name
+
+
 def _require_one_spelling(parsed: Parsed, where: dict[str, str]) -> None:
     spellings: dict[str, dict[str, str]] = defaultdict(dict)
     for cell, each in parsed.items():
         for name in each:
-            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-            key = f"#{int(match[1])}" if (match := _WHOLE.fullmatch(name)) and len(name) < 30 else plain
-            spellings[key if len(key) > 1 else name].setdefault(name, where[cell])
+            spellings[spelling(name)].setdefault(name, where[cell])
     for same in spellings.values():
         if len(same) > 1:
             raise InputError(f"{[*same.values()][1]}: the labels {' and '.join(same)} look like one; use one spelling")

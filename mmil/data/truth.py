@@ -1,4 +1,4 @@
-"""True boxes and masks, which only ever score: attach them to a catalog, and draw an image's mask."""
+"""True boxes and masks: attach them to a catalog, and draw an image's mask."""
 
 import os
 from collections import defaultdict

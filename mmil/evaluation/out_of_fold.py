@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from mmil.data.catalog import Bag, Catalog
+from mmil.data.corrections import Correction
 from mmil.evaluation.outcome import Outcome
 from mmil.evaluation.scoring import outcome_of, read_test_bags
 from mmil.stores.contents import Arrays, Header, Item, Recipe, Source
+from mmil.stores.history import History
 from mmil.stores.outputs import Output
 from mmil.stores.predictions import model_classes
 
@@ -20,10 +22,10 @@ class OutOfFold:
 
     waiting = 0
 
-    def __init__(self, path: Path, catalog: Catalog, recipe: Recipe) -> None:
+    def __init__(self, path: Path, catalog: Catalog, recipe: Recipe, corrections: tuple[Correction, ...]) -> None:
         settings = {"classes": len(catalog.classes), "use_labels": False, "held_out": True}
         self.path, self.catalog = path, catalog
-        self.header = Header("predictions", recipe | {"predict": settings})
+        self.header = Header("predictions", recipe | {"predict": settings}, history=History(corrections=corrections))
         self.outcomes: list[Outcome] = []  # one for each fold
         self._items: dict[int, Item] = {}
 

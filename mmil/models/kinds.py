@@ -76,4 +76,6 @@ def choose_kind(options: Mapping[str, Any], data: TrainsOn) -> type[Model]:
     others = {option: options.get(option) for option in ModelOptions.__annotations__ if option not in kind.options}
     refuse_options(others, f"does not apply to the {name} classifier, which takes {', '.join(map(flag, kind.options))}")
     kind.check_options(options, data)
+    if options.get("true_boxes") and not kind.learns_from_boxes(options, data):
+        raise InputError("--true-boxes needs the network on a backbone's features, without --crop or --labels-only")
     return kind

@@ -157,6 +157,11 @@ class Model(ABC):
         """Refuse those of its own options that would have no effect beside the others, or on such data."""
 
     @classmethod
+    def learns_from_boxes(cls, options: Mapping[str, Any], data: TrainsOn) -> bool:
+        """Whether `learn` would use `Training.boxes`."""
+        return False
+
+    @classmethod
     @abstractmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
         """All that settles the fit, beside the bags. It goes into the recipe, and `learn` is given it."""

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from mmil.data.catalog import Bag
+from mmil.data.catalog import Bag, Catalog
+from mmil.data.corrections import Correction, with_corrected_labels
 from mmil.errors import InputError, some
 from mmil.models.maps import map_rows
 from mmil.models.model import Model
@@ -16,6 +17,7 @@ class Predicted:
     locate: find boxes and objects too.  use_labels, held_out: see `Model.prediction_rows`.
     details: keep the keywords and the instances' evidence, which a store has no place for.
     maps: add what a store keeps of that evidence, for `export`.
+    corrections: of the bags' labels, in place of those that the model was given.
     """
 
     def __init__(
@@ -28,9 +30,12 @@ class Predicted:
         held_out: bool = False,
         details: bool = False,
         maps: bool = False,
+        corrections: tuple[Correction, ...] | None = None,
     ) -> None:
         self.path, self.waiting = bags.path, bags.waiting
         self.catalog = with_classes(bags.catalog, model.classes, model.negative_label)
+        if corrections := model.header.history.corrections if corrections is None else corrections:
+            self.catalog = _corrected(self.catalog, bags, corrections)
         if use_labels and {*model.classes, model.negative_label}.isdisjoint(bags.catalog.classes):
             raise InputError(f"{bags.path}: --use-labels needs bags labelled with {some(model.classes)}")
         settings = {"model": model.digest, "classes": len(model.classes), "objects": locate}
@@ -44,7 +49,7 @@ class Predicted:
         self.use_labels, self._held_out, self._maps = use_labels, held_out, maps
 
     def identify(self, index: int) -> Bag:
-        return self._bags.identify(index)
+        return self._bags.identify(index)._replace(corrected=self.catalog.bags[index].corrected)
 
     def read(self, index: int) -> Item:
         item = self._bags.read(index)
@@ -54,4 +59,13 @@ class Predicted:
         rows = self._model.prediction_rows(item, self._locate, labels, self._held_out)
         if self._maps:
             rows |= map_rows(item.bag, rows)
-        return item._replace(rows=rows if self._details else stored_rows(rows))
+        bag = item.bag._replace(corrected=self.catalog.bags[index].corrected)
+        return item._replace(bag=bag, rows=rows if self._details else stored_rows(rows))
+
+
+def _corrected(catalog: Catalog, bags: Source, corrections: tuple[Correction, ...]) -> Catalog:
+    """Image files must be read for their digests, which is spared where they have no labels at all."""
+    if not bags.catalog.classes:
+        return catalog
+    known = [bag if bag.digest else bags.identify(index) for index, bag in enumerate(catalog.bags)]
+    return with_corrected_labels(replace(catalog, bags=known), corrections)

@@ -11,6 +11,7 @@ from mmil.data.catalog import Bag
 from mmil.data.shards import require_whole
 from mmil.errors import InputError, some
 from mmil.messages import count, log
+from mmil.sources.correcting import correct
 from mmil.stores.contents import Item, Source, digest_of_arrays
 from mmil.stores.reading import Store
 
@@ -82,7 +83,9 @@ def by_role(sources: list[Source]) -> tuple[Source | None, Store | None]:
 
 
 @contextmanager
-def open_stores(paths: list[Path], negative_label: str | None) -> Iterator[Store | WithKeywords]:
+def open_stores(
+    paths: list[Path], negative_label: str | None, corrections: Path | None = None
+) -> Iterator[Store | WithKeywords]:
     """What a model is trained from: encodings, features, keywords, or features and keywords."""
     with ExitStack() as stack:
         other, keywords = by_role(
@@ -91,4 +94,5 @@ def open_stores(paths: list[Path], negative_label: str | None) -> Iterator[Store
         base = other or keywords
         assert isinstance(base, Store)
         base.catalog = base.catalog.with_negative_label(negative_label, base.path)
+        correct(base, corrections)
         yield WithKeywords(base, keywords) if keywords else base

@@ -1,6 +1,7 @@
 """Which bags a stage trains on and which it scores, and the record of what a fit saw."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from mmil.compute.digests import digest_of
 from mmil.data import splits
 from mmil.data.catalog import Bag, Catalog, settle_validation
+from mmil.data.corrections import EDITS
 from mmil.data.split_tables import read_split
 from mmil.data.tables import plain_name
 from mmil.errors import InputError, some
@@ -29,10 +31,20 @@ class SplitTable(NamedTuple):
 def parts_of(catalog: Catalog, store: Path, split: SplitTable | None, *histories: History) -> np.ndarray | None:
     """Each bag's part (train, test or blank) by the table, else an upstream fit, else the data set; else None."""
     if split:
-        return _from_table(catalog, store, split)
+        return _with_added_labels(_from_table(catalog, store, split), catalog)
     bags = catalog.bags
     candidates = [[history.split.get((bag.name, bag.digest), "") for bag in bags] for history in histories]
-    return next((np.array(parts) for parts in (*candidates, [bag.split for bag in bags]) if any(parts)), None)
+    found = next((parts for parts in (*candidates, [bag.split for bag in bags]) if any(parts)), None)
+    return None if found is None else _with_added_labels(np.array(found), catalog)
+
+
+def _with_added_labels(parts: np.ndarray, catalog: Catalog) -> np.ndarray:
+    """Bags that only the corrections label, and no split lists, train, unless they are tied to a test bag."""
+    added = np.array([bag.corrected == "added" for bag in catalog.bags], bool) & (parts == "")
+    if not added.any():
+        return parts
+    unit = splits.units(catalog)
+    return np.where(added & ~np.isin(unit, unit[catalog.labelled & (parts == "test")]), "train", parts)
 
 
 def _from_table(catalog: Catalog, store: Path, table: SplitTable) -> np.ndarray:
@@ -46,6 +58,17 @@ def _from_table(catalog: Catalog, store: Path, table: SplitTable) -> np.ndarray:
     return np.array(settle_validation([listed.get(name, "") for name in names], catalog.labels))
 
 
+class GivenBox(NamedTuple):
+    """A box that the user handed to a fit."""
+
+    image: int  # within its bag
+    column: int  # its class, in the training catalog
+    box: tuple[int, int, int, int]  # within the full-size image
+    rejected: bool  # it is no good box of that class, though it may hold part of an object
+    difficult: bool  # a crowd, or an object that need not be found
+    complete: bool  # its file marks every object of that class in the image; corrections may mark only some
+
+
 @dataclass
 class Training:
     """The labelled training bags of a source, with the classes that they can teach."""
@@ -54,13 +77,28 @@ class Training:
     indices: np.ndarray
     catalog: Catalog
     history: History
+    boxes: dict[int, list[GivenBox]] = field(default_factory=dict)  # by a bag's place in `catalog`
 
     def header(self, kind: str, stage: str, settings: dict[str, Any]) -> Header:
-        """The header of a fit on these bags. Its recipe changes with the bags and with the split."""
+        """The header of a fit on these bags. Its recipe changes with the bags, the split and what the user gave."""
         split, appearances = sorted(self.history.split.items()), len(self.history.appearances)
         inputs = digest_of(f"{self.catalog.fingerprint()} {split} {appearances}".encode())
-        header = self.source.header.then(kind, stage, settings | {"bags": len(self.indices), "inputs": inputs})
-        return replace(header, history=self.history)
+        settings = settings | {"bags": len(self.indices), "inputs": inputs} | self._given()
+        return replace(self.source.header.then(kind, stage, settings), history=self.history)
+
+    def _given(self) -> dict[str, Any]:
+        given: dict[str, Any] = {}
+        if rows := self.history.corrections:
+            given["corrections"] = {"rows": len(rows), "digest": digest_of(json.dumps(rows).encode())}
+        if boxes := [(place, box) for place, its in self.boxes.items() for box in its]:
+            rejected = sum(box.rejected for _, box in boxes)
+            given["true_boxes"] = {
+                "images": len({(place, box.image) for place, box in boxes}),
+                "boxes": len(boxes) - rejected,
+                "rejected": rejected,
+                "digest": digest_of(json.dumps(boxes).encode()),
+            }
+        return given
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """Each bag's fold in an inner split."""
@@ -103,6 +141,7 @@ def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: 
         if parts is None
         else {(bag.name, bag.digest): str(part) for bag, part in zip(bags, parts, strict=True) if part},
         upstream.appearances | {image.appearance for bag in taken.bags for image in bag.images if image.appearance},
+        upstream.corrections,
     )
     return Training(source, indices, taken, history)
 
@@ -164,6 +203,9 @@ def bags_to_score(
         "unlisted": 0 if parts is None else int((scorable & (parts == "")).sum()),
         "skipped": len(catalog.skipped),
     }
+    edits = np.array([bag.corrected in EDITS for bag in catalog.bags])
+    if edited := int((edits if parts is None else edits & (parts == "test")).sum()):  # withdrawn labels too
+        counts["edited"] = edited
     return _leave_out(
         tests, {index for index in tests if near[index] or history.saw(catalog.bags[index])}, counts, source
     )

@@ -13,6 +13,7 @@ import numpy as np
 from mmil.codebooks.options import MMDL, Method, check_codebook_options
 from mmil.data import splits
 from mmil.data.catalog import Catalog
+from mmil.data.corrections import EDITS
 from mmil.errors import InputError
 from mmil.evaluation.names import FIGURES
 from mmil.evaluation.out_of_fold import OutOfFold
@@ -63,10 +64,12 @@ def cross_validate(
     if method and not set(methods) <= set(get_args(Method)):
         raise InputError(f"--method {method} is not among {','.join(get_args(Method))}")
     sizes = whole_numbers("words", words, 2, 8192) if words else [None]
-    with open_stores(stores, options.get("negative_label")) as source:
+    with open_stores(stores, options.get("negative_label"), options.get("corrections")) as source:
         header, catalog = source.header, source.catalog
     if header.kind == "encodings":
         raise InputError(f"{stores[0]}: its codebook has seen some of these bags; give the features instead")
+    if test_per_class and any(bag.corrected == "added" for bag in catalog.bags):
+        raise InputError("bags that only --corrections labels must all train or test; leave --test-per-class out")
     paper = "descriptors" in header.recipe.get("extract", {}) and len(stores) == 1
     chosen = choose_route(route or ("codebook" if method or words else None), paper, options)
     if chosen == "codebook" and "crawl-keywords" in header.recipe:
@@ -87,7 +90,7 @@ def cross_validate(
         protocol = {"folds": len(plan[0]), "per_class": per_class, "repeats": repeats, "route": chosen, "seed": seed}
         recipe, results = header.recipe | {"cross-validate": protocol}, []
         for trial in trials:
-            out_of_fold = [OutOfFold(stores[0], catalog, recipe) for _ in plan]
+            out_of_fold = [OutOfFold(stores[0], catalog, recipe, header.history.corrections) for _ in plan]
             results.append(_cross_validate(stores, plan, out_of_fold, folder, chosen, trial, seed, bool(kept)))
         if kept:
             out_of_fold[0].write(kept)
@@ -159,6 +162,7 @@ def _cross_validate(
         **({"method": codes["method"], "words": len(model.header.learnt["codes/weights"])} if codes else {}),
         "bags": sum(len(outcome.bags) for outcome in out_of_fold[0].outcomes),
         "skipped": len(catalog.skipped),
+        **({"edited": edited} if (edited := sum(bag.corrected in EDITS for bag in catalog.bags)) else {}),
         "fits": len(fits),
         **result,
         "deviations": {name: float(np.std(each, ddof=1)) for name, each in values.items() if len(each) > 1},

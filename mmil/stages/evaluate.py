@@ -5,6 +5,7 @@ from typing import Annotated, Any, Unpack
 
 import numpy as np
 
+from mmil.data.corrections import read_corrections
 from mmil.data.tags import Truth, read_truth
 from mmil.data.truth import with_truth
 from mmil.errors import InputError, some
@@ -16,7 +17,19 @@ from mmil.messages import log
 from mmil.models.kinds import load
 from mmil.models.options import MovedBackbone, refuse_options
 from mmil.models.predictions import Predicted
-from mmil.options import Device, Help, Jobs, Precision, Split, TrueMasks, TrueObjects, changed_options, stage
+from mmil.options import (
+    Corrections,
+    Device,
+    Help,
+    Jobs,
+    Precision,
+    Split,
+    TrueMasks,
+    TrueObjects,
+    changed_options,
+    stage,
+)
+from mmil.sources.correcting import correct, require_matches
 from mmil.sources.keyword_options import KeywordOptions
 from mmil.sources.selection import SplitTable, bags_to_score
 from mmil.stores.contents import Source
@@ -36,6 +49,7 @@ def evaluate(
         Path | None, Help("The model to score. Predictions, regions, keywords and pairs need none.")
     ] = None,
     split: Split = None,
+    corrections: Corrections = None,
     include_seen: Annotated[bool, Help("Also score bags that the model, or a stage before it, was fitted on.")] = False,
     synonyms: Annotated[
         Path | None, Help("Words that count as naming each tag: JSON, or a table of tag and word.")
@@ -80,7 +94,11 @@ def evaluate(
         loaded = load(model, device=device, precision=precision, backbone=backbone)
         with loaded.inputs.opened(stores, options, jobs) as bags:
             locate = bool(truth or truth_masks) or has_true_objects(bags.catalog)
-            return scored(Predicted(loaded, bags, locate and loaded.can_locate(bags.header.kind)))
+            rows = read_corrections(corrections) if corrections else None
+            predicted = Predicted(loaded, bags, locate and loaded.can_locate(bags.header.kind), corrections=rows)
+            if corrections and rows:
+                require_matches(corrections, rows, predicted.catalog, bags.path)
+            return scored(predicted)
     with Store(stores[0]) as store:
         if store.kind not in ("predictions", "regions", "keywords", "pairs"):
             raise InputError(f"{some(stores)}: scoring {store.kind} needs --model")
@@ -91,9 +109,10 @@ def evaluate(
         )
         refuse_options({name: name != "columns" for name in changed}, "is for running a --model")
         if store.kind == "predictions":
+            correct(store, corrections)
             return scored(store)
         store.catalog = with_truth(store.catalog, truth, None, columns)
-        refuse_options({"truth_masks": truth_masks}, f"does not apply to {store.kind}")
+        refuse_options({"truth_masks": truth_masks, "corrections": corrections}, f"does not apply to {store.kind}")
         if store.kind == "regions":
             refuse_options(of_words | {"include_seen": include_seen}, "does not apply to regions")
             return _recall(store, chosen)

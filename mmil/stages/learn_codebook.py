@@ -15,7 +15,8 @@ from mmil.compute.threads import in_turns
 from mmil.data.shards import parse_shard
 from mmil.errors import InputError
 from mmil.messages import count, log, progress
-from mmil.options import MEMORY, Columns, Help, Jobs, Memory, Out, Seed, Split, stage
+from mmil.options import MEMORY, Columns, Corrections, Help, Jobs, Memory, Out, Seed, Split, stage
+from mmil.sources.correcting import correct
 from mmil.sources.sampling import TrainingRows
 from mmil.sources.selection import SplitTable, training_bags
 from mmil.stores.outputs import claim
@@ -34,6 +35,7 @@ def learn_codebook(
     out: Out,
     *,
     split: Split = None,
+    corrections: Corrections = None,
     method: Annotated[Method, Help("MMDL's G-codes, or one of the codebooks that its paper compares.")] = "mmdl",
     clusters: Annotated[
         int | None, Help(f"Positive clusters of each class (K). Default: {CLUSTERS}.", least=1, most=1000)
@@ -58,7 +60,8 @@ def learn_codebook(
     check_codebook_options({"method": method, "clusters": clusters, "words": words, **options})
     if (share := parse_shard(shard)) and method != "mmdl":
         raise InputError(f"--shard divides MMDL's classes; --method {method} is one job")
-    with Store(features, "features") as store, claim(out, "codebook", [features, split]) as output:
+    with Store(features, "features") as store, claim(out, "codebook", [features, split, corrections]) as output:
+        correct(store, corrections)
         training = training_bags(store, SplitTable(split, columns) if split else None)
         labels = training.catalog.labels
         if words and method in ("mmdl", "misvm-kmeans") and words < 2 * labels.shape[1]:

@@ -8,9 +8,25 @@ from mmil.messages import count, log
 from mmil.models.kinds import CLASSIFIERS, choose_kind
 from mmil.models.options import MinRecall, ModelOptions, Resources, TrainsOn
 from mmil.models.thresholds import require_thresholds_for
-from mmil.options import MEMORY, Columns, Device, Help, Jobs, Memory, NegativeLabel, Out, Precision, Seed, Split, stage
+from mmil.options import (
+    MEMORY,
+    Columns,
+    Corrections,
+    Device,
+    Help,
+    Jobs,
+    Memory,
+    NegativeLabel,
+    Out,
+    Precision,
+    Seed,
+    Split,
+    TrueBoxes,
+    stage,
+)
 from mmil.sources.joining import open_stores
 from mmil.sources.selection import SplitTable, training_bags
+from mmil.sources.true_boxes import with_true_boxes
 from mmil.stores.outputs import claim
 
 _CLASSIFIER = "Default: svm for encodings, else network. On features, svm is the linear probe."
@@ -22,6 +38,8 @@ def train_classifier(
     out: Out,
     *,
     split: Split = None,
+    corrections: Corrections = None,
+    true_boxes: TrueBoxes = None,
     classifier: Annotated[str | None, Help(_CLASSIFIER, metavar="|".join(CLASSIFIERS))] = None,
     negative_label: NegativeLabel = None,
     min_recall: MinRecall = None,
@@ -37,9 +55,12 @@ def train_classifier(
 
     Example: mmil train-classifier features.h5 --pooling log -o model.h5
     """
-    with open_stores(stores, negative_label) as source, claim(out, "model", [*stores, split]) as output:
-        kind = choose_kind({"classifier": classifier, **options}, TrainsOn.of(source.header))
+    inputs = [*stores, split, corrections, true_boxes]
+    with open_stores(stores, negative_label, corrections) as source, claim(out, "model", inputs) as output:
+        data = TrainsOn.of(source.header)
+        kind = choose_kind({"classifier": classifier, "true_boxes": true_boxes, **options}, data)
         training = training_bags(source, SplitTable(split, columns) if split else None)
+        training = with_true_boxes(training, true_boxes, columns, kind.learns_from_boxes(options, data))
         header = kind.header_for(training, options, memory, seed)
         wanted = header
         if min_recall:

@@ -38,6 +38,7 @@ def catalog_arrays(catalog: Catalog) -> Arrays:
         **_masks_and_ids(catalog, images),
         **{f"skipped/{name}": text(getattr(entry, name) for entry in catalog.skipped) for name in Skipped._fields},
         **({"bags/place": np.array([bag.place for bag in bags], np.int64)} if catalog.shard else {}),
+        **({"bags/corrected": text(bag.corrected for bag in bags)} if any(bag.corrected for bag in bags) else {}),
     }
 
 
@@ -133,6 +134,8 @@ def read_catalog(file: h5py.File) -> Catalog:
         Bag(name, tuple(images[offsets[i] : offsets[i + 1]]), *rest)
         for i, (name, *rest) in enumerate(table_rows(file, "bags", *columns))
     ]
+    if "bags/corrected" in file:
+        bags = [bag._replace(corrected=how) for bag, how in zip(bags, values_of(file["bags/corrected"]), strict=True)]
     skipped = [Skipped(*entry) for entry in table_rows(file, "skipped", *Skipped._fields)]
     classes, labels = values_of(file["classes"]).tolist(), file["bags/labels"][:]
     categories = {label: json.loads(id) for label, id in _rows_if_any(file, "truth/category_ids", "label", "id")}

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from mmil.compute.groups import Arrays, as_group, from_group
+from mmil.compute.groups import Arrays, as_group, from_group, from_optional_group
 from mmil.data.catalog import Bag, Catalog
+from mmil.data.corrections import Correction
 from mmil.data.splits import chains_of_near_copies
 
 
@@ -26,13 +27,34 @@ class _Split:
 
 
 @dataclass
+class _Corrections:
+    name: np.ndarray
+    image: np.ndarray
+    digest: np.ndarray
+    action: np.ndarray
+    label: np.ndarray
+    box: np.ndarray  # zeros where a row has none
+
+    @classmethod
+    def of(cls, rows: tuple[Correction, ...]) -> Self:
+        name, image, digest, action, label = np.array([row[:-1] for row in rows], object).T.copy()
+        return cls(name, image, digest, action, label, np.array([row.box or (0,) * 4 for row in rows], np.int32))
+
+    def rows(self) -> tuple[Correction, ...]:
+        boxes = [tuple(box) if any(box) else None for box in self.box.tolist()]
+        columns = self.name, self.image, self.digest, self.action, self.label, boxes
+        return tuple(map(Correction._make, zip(*columns, strict=True)))
+
+
+@dataclass
 class History:
-    """The bags that the fitted stages so far have seen, and the split that the last of them used."""
+    """The bags that the fitted stages so far have seen, and the split and corrections that the last one used."""
 
     digests: set[str] = field(default_factory=set)
     groups: set[str] = field(default_factory=set)
     split: dict[tuple[str, str], str] = field(default_factory=dict)  # "train" or "test", by name and digest
     appearances: set[bytes] = field(default_factory=set)
+    corrections: tuple[Correction, ...] = ()
 
     def saw(self, bag: Bag) -> bool:
         """Whether a fit saw this bag, a byte-identical copy of one of its images, or its group."""
@@ -51,20 +73,23 @@ class History:
         return found
 
     def arrays(self) -> Arrays:
+        corrections = as_group(_Corrections.of(self.corrections), "corrections") if self.corrections else {}
         if not self.digests:
-            return {}
+            return corrections
         seen = _Seen(np.array(sorted(self.digests), object), np.array(sorted(self.groups), object))
         if self.appearances:
             rows = np.frombuffer(b"".join(sorted(self.appearances)), np.uint8)
             seen.appearance = rows.reshape(len(self.appearances), -1)
         table = np.array([(*key, part) for key, part in self.split.items()], object).reshape(-1, 3)
-        return as_group(seen, "seen") | as_group(_Split(*table.T.copy()), "split")
+        return as_group(seen, "seen") | as_group(_Split(*table.T.copy()), "split") | corrections
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        if not arrays:
-            return cls()
+        table = from_optional_group(_Corrections, arrays, "corrections")
+        corrections = table.rows() if table else ()
+        if "seen/digest" not in arrays:
+            return cls(corrections=corrections)
         seen, split = from_group(_Seen, arrays, "seen"), from_group(_Split, arrays, "split")
         parts = dict(zip(zip(split.name, split.digest, strict=True), split.part, strict=True))
         appearances = set() if seen.appearance is None else {row.tobytes() for row in seen.appearance}
-        return cls({*seen.digest}, {*seen.group}, parts, appearances)
+        return cls({*seen.digest}, {*seen.group}, parts, appearances, corrections)

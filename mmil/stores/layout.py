@@ -23,12 +23,12 @@ OFFSETS = {
     "tiles": "bags/tile_offsets",
 }
 _CATALOG_COLUMNS = {
-    *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split", "bags/place"),
+    *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split", "bags/place", "bags/corrected"),
     *("images/path", "images/digest", "images/size", "images/appearance"),
     *OFFSETS.values(),
 }
 FEATURES = ("instances/features", "images/vector", "bags/encoding")  # datasets in which every value must be finite
-_NOT_LEARNT = {"bags", *OFFSETS, "classes", "captions", "truth", "skipped", "seen", "split"}
+_NOT_LEARNT = {"bags", *OFFSETS, "classes", "captions", "truth", "skipped", "seen", "split", "corrections"}
 
 
 def text(values: Iterable[str]) -> np.ndarray:
@@ -77,7 +77,8 @@ def attributes(header: Header, catalog: Catalog) -> dict[str, Any]:
 
 def read_header(file: h5py.File) -> Header:
     learnt = {name: values_of(data) for name, data in datasets(file).items() if name.split("/")[0] not in _NOT_LEARNT}
-    seen = {name: values_of(data) for name, data in datasets(file).items() if name.startswith(("seen/", "split/"))}
+    groups = "seen/", "split/", "corrections/"
+    seen = {name: values_of(data) for name, data in datasets(file).items() if name.startswith(groups)}
     return Header(file.attrs["kind"], json.loads(file.attrs["recipe"]), learnt, History.from_arrays(seen))
 
 

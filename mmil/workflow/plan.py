@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from mmil.codebooks.options import check_codebook_options
 from mmil.data.catalog import Catalog
+from mmil.data.corrections import read_corrections
 from mmil.data.truth import with_truth
 from mmil.errors import InputError
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate_again
@@ -23,6 +24,7 @@ from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSour
 from mmil.sources.keywords import search_settings
 from mmil.sources.selection import SplitTable, parts_of
 from mmil.sources.splitting import DrawingOptions, foreseen_split
+from mmil.sources.true_boxes import check_true_boxes
 from mmil.stores.reading import is_hdf5
 from mmil.workflow.results import ResultsFolder
 from mmil.workflow.routes import FITTED, choose_route, fitting_steps
@@ -133,6 +135,7 @@ class Plan:
             require_thresholds_for(self.catalog.labels[self.catalog.labelled], self.data)
         if route == "network" and "memory" in unused_resources(self.options, False):
             raise InputError("--memory has no effect on --classifier svm; leave it out")
+        self._check_corrections()
         split = {"split": self._add_split()}
         if tokens and kind is MilNetwork:
             self._add_scale(None if self.steps[-1].name == "split" else split["split"])
@@ -144,6 +147,13 @@ class Plan:
         with_truth(self.catalog, scoring.get("truth"), scoring.get("truth_masks"), scoring.get("columns"))
         self._add("evaluate", predictions, out=None, options=scoring | split)
         self._add_report(trained_on)
+
+    def _check_corrections(self) -> None:
+        """They take effect from the fits on, so that they change neither the features nor the split."""
+        if table := self.options.get("corrections"):
+            read_corrections(table)
+        if boxes := self.options.get("true_boxes"):
+            check_true_boxes(boxes, self.catalog, self.options.get("columns"))
 
     def _add_scale(self, table: Path | None) -> None:
         """Begin by choosing the scale, unless the options settle it. `table` is the user's split."""

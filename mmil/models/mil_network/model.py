@@ -50,6 +50,10 @@ class MilNetwork(Model):
             raise InputError("--finetune needs a backbone's features alone, made without --crop")
 
     @classmethod
+    def learns_from_boxes(cls, options: Mapping[str, Any], data: TrainsOn) -> bool:
+        return data.tokens and not options.get("labels_only")
+
+    @classmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
         return network_settings(training, options, seed)
 
