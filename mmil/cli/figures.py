@@ -50,6 +50,7 @@ def evaluation_text(result: dict[str, Any]) -> Iterator[str]:
     columns = [name for name in CLASS_FIGURES if any(name in figures for figures in classes.values())]
     each = [(name, of["bags"], *(percent(of.get(column)) for column in columns)) for name, of in classes.items()]
     yield from ("", *aligned([("class", "bags", *(CLASS_FIGURES[name] for name in columns)), *each]))
+    yield from _by_class_with_intervals(result)
     if "confusion" in result:
         yield from ("", *_confusion(**result["confusion"]))
 
@@ -69,6 +70,18 @@ def cross_validation_text(result: dict[str, Any]) -> Iterator[str]:
     else:
         figures = [(title, *spread(result, name)) for name, title in FIGURES.items() if name in result]
         yield from aligned([("", "%", "deviation", *_BESIDE), *figures])
+        yield from _by_class_with_intervals(result)
+
+
+def _by_class_with_intervals(result: dict[str, Any]) -> Iterator[str]:
+    def cell(name: str, figure: str) -> str:
+        ends = " to ".join(percent(end, 1) for end in intervals[name].get(figure, ()))
+        return f"{percent(result['classes'][name][figure], 1)} ({ends})" if ends else "-"
+
+    if intervals := result.get("class_intervals"):
+        titles = {"recall": "recall (sensitivity)", "specificity": "specificity", "auroc": "AUROC"}
+        rows = [(name, *(cell(name, figure) for figure in titles)) for name in intervals]
+        yield from ("", *aligned([("with 95% intervals", *titles.values()), *rows]))
 
 
 def _edited(result: dict[str, Any]) -> str:

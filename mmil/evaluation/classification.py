@@ -9,6 +9,8 @@ from mmil.evaluation.summary import by_class, merged, summary
 from mmil.metrics.intervals import Figure
 from mmil.metrics.ranking import weighted_auroc, weighted_average_precision
 
+_FEW_CLASSES = 10  # with more, each one's own intervals would take most of the time
+
 
 def classification_figures(
     scores: np.ndarray,
@@ -19,7 +21,22 @@ def classification_figures(
     unit: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """scores, decided, labels: (B, C). unit: (B,), for intervals. A figure that the bags cannot give is left out."""
-    return merged(_decisions(decided, labels, classes, negative_label, unit), _rankings(scores, labels, classes, unit))
+    figures = _decisions(decided, labels, classes, negative_label, unit)
+    if unit is not None and len(classes) <= _FEW_CLASSES:
+        each = zip(classes, scores.T, decided.T, labels.T, strict=True)
+        figures["class_intervals"] = {name: _own_intervals(s, d, y, unit) for name, s, d, y in each if y.max() > 0}
+    return merged(figures, _rankings(scores, labels, classes, unit))
+
+
+def _own_intervals(scores: np.ndarray, decided: np.ndarray, labels: np.ndarray, unit: np.ndarray) -> dict[str, Any]:
+    """What a study reports of one class against the rest. Each array is (B,)."""
+    present, absent = labels > 0, labels < 0
+    figures = {"recall": Figure.of_rates(decided & present, present)}
+    if absent.any():
+        rarer = min(present, absent, key=np.count_nonzero)[:, None]
+        figures["specificity"] = Figure.of_rates(absent & ~decided, absent)
+        figures["auroc"] = Figure.of_statistics(lambda _, weights: weighted_auroc(scores, labels, weights), rarer)
+    return {name: figure.interval(unit) for name, figure in figures.items()}
 
 
 def _decisions(

@@ -19,7 +19,7 @@ LEAST_IOU = 0.5
 _SPECK = 10  # pixels: a smaller piece of a mask is a slip of the brush, unless the mask has no larger
 
 
-class _Truth(NamedTuple):
+class TrueObjects(NamedTuple):
     """The true objects of one class in one image."""
 
     boxes: np.ndarray  # (n, 4)
@@ -83,20 +83,20 @@ def object_figures(
     return summary(figures, chance, unit) | {"classes": by_class(classes, each)}
 
 
-Truths = Sequence[Sequence[dict[int, _Truth]]]  # by bag, image and class
+Truths = Sequence[Sequence[dict[int, TrueObjects]]]  # by bag, image and class
 
 
-def _truths(image: Image, classes: Sequence[str]) -> dict[int, _Truth]:
+def _truths(image: Image, classes: Sequence[str]) -> dict[int, TrueObjects]:
     truths = {}
     for label in {thing.label for thing in image.objects}.intersection(classes):
         things = [thing for thing in image.objects if thing.label == label]
-        truths[classes.index(label)] = _Truth(
+        truths[classes.index(label)] = TrueObjects(
             np.array([t.box for t in things]), np.array([t.difficult for t in things], bool)
         )
     return truths
 
 
-def _match(boxes: np.ndarray, truth: _Truth) -> np.ndarray:
+def match(boxes: np.ndarray, truth: TrueObjects) -> np.ndarray:
     """VOC's rule, for boxes by falling score: 1 for the first on each object, 0 on a difficult one, else -1."""
     overlaps = iou(boxes, truth.boxes)
     nearest, near = overlaps.argmax(axis=1), overlaps.max(axis=1) >= LEAST_IOU
@@ -114,7 +114,7 @@ def _detections(truths: Truths, found: Sequence[Objects]) -> list[np.ndarray]:
         for i, truth in enumerate(truths[b]):
             for c, of_class in truth.items():
                 rows = (objects.image == i) & (objects.classes == c)
-                verdicts[rows] = _match(objects.boxes[rows], of_class)
+                verdicts[rows] = match(objects.boxes[rows], of_class)
         columns.append((np.full(len(objects), b), objects.classes, objects.scores, verdicts))
     return [np.concatenate(column) for column in zip(*columns, strict=True)]
 
@@ -127,7 +127,7 @@ def _to_find(truths: Truths, shape: tuple[int, ...]) -> np.ndarray:
     return wanted
 
 
-def _each(truths: Truths) -> Iterator[tuple[int, int, _Truth]]:
+def _each(truths: Truths) -> Iterator[tuple[int, int, TrueObjects]]:
     return ((b, c, truth) for b, images in enumerate(truths) for image in images for c, truth in image.items())
 
 
@@ -151,7 +151,7 @@ def _guessed_map(truths: Truths, known: np.ndarray, guesses: Sequence[np.ndarray
     for its_truths, its_guesses in zip(truths, guesses, strict=True):
         for truth, boxes in zip(its_truths, its_guesses, strict=True):
             for c, of_class in truth.items():
-                verdicts = np.concatenate([_match(box[None], of_class) for box in boxes])
+                verdicts = np.concatenate([match(box[None], of_class) for box in boxes])
                 hits[:, c] += verdicts > 0
                 claims[:, c] -= verdicts == 0
     return float((hits**2 / np.maximum(claims * wanted, 1)).sum(axis=1).max() / max(1, np.count_nonzero(wanted)))

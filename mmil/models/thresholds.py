@@ -91,6 +91,7 @@ def operating_points(decision: Decision, held: HeldOut, classes: list[str]) -> d
             recall = Figure.of_rates(caught[present, c], np.ones(len(unit)))
             points[name] |= {"bags": len(unit), "groups": int(unit.max()) + 1}
             points[name] |= {"recall": recall.value, "recall_interval": recall.interval(unit)}
+            points[name]["recall_by_name"] = float(decided[present, c].mean())
     return points
 
 
@@ -103,7 +104,8 @@ def operating_line(name: str, point: dict[str, Any], min_recall: float | None = 
     groups = f" in {count(point['groups'], 'group')}" * (point["groups"] < point["bags"])
     alarms = f"{count(point['false_alarms'], 'false alarm')} in {count(point['negatives'], 'bag')}"
     doubt = f"; these bags cannot certify {100 * min_recall:g}%" if min_recall and low < min_recall else ""
+    named = f", {point['recall_by_name']:.1%} under that name" * (point["recall_by_name"] < point["recall"])
     return (
         f"{name}: {rule} catches {point['recall']:.1%} of {count(point['bags'], 'held-out bag')}{groups} "
-        f"(95% interval {low:.1%} to {high:.1%}), for {alarms}{doubt}"
+        f"(95% interval {low:.1%} to {high:.1%}){named}, for {alarms}{doubt}"
     )

@@ -153,9 +153,8 @@ def _cross_validate(
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat.outcomes).figures() for repeat in out_of_fold]
     spread = runs if len(runs) > 1 else [outcome.figures(intervals=False) for outcome in out_of_fold[0].outcomes]
-    result = _mean(
-        [{name: run[name] for name in (*FIGURES, "intervals", "chance", "classes") if name in run} for run in runs]
-    )
+    averaged = *FIGURES, "intervals", "chance", "classes", "class_intervals"
+    result = _mean([{name: run[name] for name in averaged if name in run} for run in runs])
     values = {name: [each[name] for each in spread if name in each] for name in FIGURES if name in result}
     codes = model.recipe.get("learn-codebook")
     return {

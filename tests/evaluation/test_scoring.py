@@ -50,6 +50,10 @@ def test_accuracies_and_confusion_by_hand():
     assert figures["auroc"] == pytest.approx(0.625)
     low, high = figures["intervals"]["accuracy"]
     assert low < 4 / 6 < high
+    own = figures["class_intervals"]["a"]
+    for name, right, of in (("recall", 3, 4), ("specificity", 1, 2)):
+        assert own[name] == pytest.approx([*binomtest(right, of).proportion_ci()], abs=0.03)
+    assert own["auroc"][0] < 0.625 < own["auroc"][1]
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from([-1, 0, 1]))))

@@ -37,6 +37,8 @@ def test_a_defect_under_another_name_is_caught_but_one_of_several_labels_is_not(
     decision = lowered(held, 1)
     assert decision.thresholds == pytest.approx([0.15, 0.5])
     assert decision(np.array([[0.4, 0.55], [0.2, 0.4], [0.1, 0.4]])).tolist() == [[0, 1], [1, 0], [0, 0]]
+    point = operating_points(decision, held, ["a", "b"])["a"]
+    assert (point["recall"], point["recall_by_name"]) == (1, 0.5)
     assert lowered(held, 1, Decision(False, np.array([0.5, 0.5]))).thresholds == pytest.approx([0.005, 0.5])
 
 
