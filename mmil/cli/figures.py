@@ -78,7 +78,7 @@ def _by_class_with_intervals(result: dict[str, Any]) -> Iterator[str]:
         ends = " to ".join(percent(end, 1) for end in intervals[name].get(figure, ()))
         return f"{percent(result['classes'][name][figure], 1)} ({ends})" if ends else "-"
 
-    if intervals := result.get("class_intervals"):
+    if intervals := result.get("class_intervals", {}):
         titles = {"recall": "recall (sensitivity)", "specificity": "specificity", "auroc": "AUROC"}
         rows = [(name, *(cell(name, figure) for figure in titles)) for name in intervals]
         yield from ("", *aligned([("with 95% intervals", *titles.values()), *rows]))

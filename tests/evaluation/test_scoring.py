@@ -95,6 +95,7 @@ def test_six_right_of_six_bags_or_groups_is_54_to_100_for_every_figure(groups):
     for name, interval in figures["intervals"].items():
         assert (figures[name], *interval) == pytest.approx((1, 0.54, 1), abs=0.01)
     assert figures["chance"] == dict.fromkeys(figures["intervals"], 0.5) | {"corloc": 0, "pointing": 0}
+    del figures["class_intervals"]
     assert perfect(groups).figures(intervals=False) == figures | {"intervals": {}}
 
 
