@@ -451,7 +451,7 @@ def info(
 def dump(
     store: _Path,
     *,
-    table: Literal["main", "bags", "skipped", "documents", "objects", "unfamiliar"] = "main",
+    table: Literal["main", "bags", "skipped", "documents", "objects", "unfamiliar", "suspects", "uncertain"] = "main",
     format: Literal["csv", "coco"] = "csv",
     least_score: float | None = None,
 ) -> Iterator[Sequence[object]] | dict[str, Any]:

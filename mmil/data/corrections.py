@@ -49,7 +49,10 @@ def is_corrections(path: Path) -> bool:
 def read_corrections(path: Path) -> tuple[Correction, ...]:
     """A table that is made by hand needs only names and labels. Its rows with a blank label are passed over."""
     optional = {"image": ("image",), "name": ("name", *PATH), **_OWN_COLUMNS, **CORNERS}
-    table = read_table(path, None, {"label": LABEL}, optional)
+    try:
+        table = read_table(path, None, {"label": LABEL}, optional)
+    except InputError as error:  # --columns is about the user's own tables
+        raise InputError(str(error).removesuffix(", or name yours with --columns")) from error
     rows = tuple(dict.fromkeys(filter(None, map(_correction, table))))
     if not rows:
         raise InputError(f"{path}: no row has a label; fill in the column {table.used['label']}")

@@ -272,7 +272,8 @@ class Model(ABC):
         rows["bags/held_out"] = np.array([unseen is not None], np.int8)
         if self.novelty:
             described = item.rows if encoding is None else {"bags/encoding": encoding}
-            novelty = np.array([self.novelty(bag_vectors(described, "import" in self.recipe))], np.float32)
+            vectors = bag_vectors(described, "import" in self.recipe)
+            novelty, rows["bags/sketch"] = np.array([self.novelty(vectors)], np.float32), self.novelty.sketch(vectors)
             rows |= {"bags/novelty": novelty, "bags/unfamiliar": (novelty > 1).astype(np.int8)}
         if "keywords/word" in rows and self.ranks_words:
             best = [rows["keywords/word"][keyword] for keyword, _, _ in self.ranked_words(rows)[:1]]

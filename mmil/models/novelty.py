@@ -25,7 +25,7 @@ NEIGHBOURS = 3
 _FALSE_MARKS = 0.01
 _REFERENCES, _FEWEST_BAGS = 1000, 100  # bags of many images are sampled down to the first, but not below the second
 _FEWEST_UNITS = 5  # with fewer independent bags, nothing is marked
-_WIDEST, _MOST_INSTANCES = 1024, 2048
+_WIDEST, _SKETCH, _MOST_INSTANCES = 1024, 256, 2048
 _LEAST_THRESHOLD, _LARGEST_VALUE = 0.01, 1e6  # within what float16 references and float32 distances can tell
 
 
@@ -45,11 +45,14 @@ def bag_vectors(rows: Arrays, imported: bool) -> np.ndarray:
 
 def _narrowed(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors. Wide ones are folded with random signs (a count sketch), which keeps their distances."""
-    vectors = unit(vectors.astype(np.float32))
-    if (width := vectors.shape[1]) <= _WIDEST:
+    return _folded(unit(vectors.astype(np.float32)), _WIDEST)
+
+
+def _folded(vectors: np.ndarray, widest: int) -> np.ndarray:
+    if (width := vectors.shape[1]) <= widest:
         return vectors
-    padded = np.pad(vectors * _signs(width), ((0, 0), (0, -width % _WIDEST)))
-    return padded.reshape(len(vectors), -1, _WIDEST).sum(axis=1)
+    padded = np.pad(vectors * _signs(width), ((0, 0), (0, -width % widest)))
+    return padded.reshape(len(vectors), -1, widest).sum(axis=1)
 
 
 @lru_cache(maxsize=4)
@@ -89,6 +92,11 @@ class Novelty:
     def __call__(self, vectors: np.ndarray) -> float:
         """The novelty of one bag, from its `bag_vectors`."""
         return self._distance(vectors, slice(None)) / float(self.threshold)
+
+    def sketch(self, vectors: np.ndarray) -> np.ndarray:
+        """(1, at most 256) int8: the bag's direction from the mean, by which a store of predictions compares bags."""
+        folded = _folded((vectors.mean(axis=0, keepdims=True, dtype=np.float64) - self.mean) * self.scale, _SKETCH)
+        return np.asarray(np.round(127 * folded / (np.abs(folded).max() or 1)), np.int8)
 
     @cached_property
     def _references(self) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,14 @@ from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from mmil.data.corrections import NO_CLASS
 from mmil.errors import InputError
+from mmil.evaluation.suspects import suspects
+from mmil.evaluation.uncertain import uncertain
 from mmil.exports import coco
 from mmil.exports.findings import Findings
 from mmil.features.backbones.extractor import Hardware
+from mmil.messages import count, log
 from mmil.models.kinds import model_in
 from mmil.options import Help, stage
 from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, instance_places, object_rows, prediction_row, score_columns
@@ -19,7 +23,7 @@ from mmil.stores.reading import Store
 
 _BY_SCORE = ("pairs", "objects")  # the tables that --least-score applies to
 # The tables that only one kind of store has.
-_TABLE_OF = {"documents": "keywords", "objects": "predictions", "unfamiliar": "predictions"}
+_TABLE_OF = {"documents": "keywords"} | dict.fromkeys(("objects", "unfamiliar", "suspects", "uncertain"), "predictions")
 
 
 @stage
@@ -27,7 +31,8 @@ def dump(
     store: Annotated[Path, Help("Any store.")],
     *,
     table: Annotated[
-        Literal["main", "bags", "skipped", "documents", "objects", "unfamiliar"], Help("Which table.")
+        Literal["main", "bags", "skipped", "documents", "objects", "unfamiliar", "suspects", "uncertain"],
+        Help("Which table. suspects: labels that may be wrong. uncertain: what to label next."),
     ] = "main",
     format: Annotated[Literal["csv", "coco"], Help("coco: pairs or regions, as `mmil export` writes them.")] = "csv",
     least_score: Annotated[
@@ -48,6 +53,8 @@ def dump(
             raise InputError(f"--least-score is for pairs and for --table objects, and this table holds {name}")
         if table == "unfamiliar" and unfamiliar_bags(opened) is None:
             raise InputError(f"{store}: its model keeps no training examples to tell unfamiliar bags by")
+        if table == "suspects" and not opened.catalog.labelled.any():
+            raise InputError(f"{store}: no bag has a label to doubt; --table uncertain ranks those to label")
         if format == "coco":
             content = coco.data_set(Findings(opened, {"least_score": least_score}))
             return content | {key: list(content[key]) for key in ("images", "annotations")}
@@ -66,6 +73,8 @@ def _rows(store: Path, table: str, least_score: float | None) -> Rows:
         "predictions": _predictions,
         "objects": partial(_objects, least_score=least_score),
         "unfamiliar": _unfamiliar,
+        "suspects": _suspects,
+        "uncertain": _uncertain,
         "keywords": partial(_texts, columns={"keyword": "word", "weight": "weight"}),
         "corpus": partial(_texts, columns={"text": "text", "weight": "weight", "document": "document"}),
         "pairs": partial(_pairs, least_score=least_score or 0),
@@ -81,6 +90,31 @@ def _rows(store: Path, table: str, least_score: float | None) -> Rows:
 def _predictions(store: Store) -> Rows:
     yield "name", "label", *score_columns(model_classes(store))
     yield from map(prediction_row, read_predictions(store))
+
+
+def _suspects(store: Store) -> Rows:
+    catalog, found = store.catalog, suspects(store)
+    held_out, trained = store.array("bags/held_out"), store.header.history.digests
+    if seen := sum(catalog.bags[each.index].digest in trained and not held_out[each.index] for each in found):
+        log.warning(
+            f"{store.path}: {count(seen, 'bag')} scored by a fit that learnt their labels, which hides mistakes; "
+            "`cross-validate --predictions` scores every bag by a fit that did not"
+        )
+    if pairs := [(each.index, each.twin) for each in found if each.twin is not None]:
+        first = " and ".join(catalog.bags[index].name for index in pairs[0])
+        log.info(f"{store.path}: near-copies disagree on the labels of {count(len(pairs), 'bag')}, such as {first}")
+    yield "name", "label", "suggested", "score"
+    for index, suggested, score, _ in found:
+        label = ";".join(label_names(catalog.labels[index] > 0, catalog)) or NO_CLASS
+        yield catalog.bags[index].name, label, suggested, float(f"{score:.6g}")
+
+
+def _uncertain(store: Store) -> Rows:
+    if not (found := uncertain(store)):
+        log.info(f"{store.path}: every bag has a label already")
+    yield "name", "suggested", "reason", "score"
+    for index, suggested, reason, score in found:
+        yield store.catalog.bags[index].name, suggested, reason, float(f"{score:.6g}")
 
 
 def _objects(store: Store, least_score: float | None) -> Rows:

@@ -3,6 +3,7 @@
     bags/scores (B, M), bags/predicted (B, M)   for the model's M classes, which come first in `classes`
     bags/held_out (B,)                          1 where the scores come from a fit that left this training bag out
     bags/unfamiliar (B,), bags/novelty (B,)     see `models.novelty`; absent if the model cannot tell
+    bags/sketch (B, at most 256) int8           similar bags have similar directions; absent with the last two
     bags/boxes (B, M, 4), bags/image (B, M)     each class's best box, and its image within the bag
     bags/word (B,)                              the best keyword, for a model that ranks them
     objects/...                                 see `geometry.masks`
