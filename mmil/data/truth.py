@@ -1,6 +1,7 @@
 """True boxes and masks: attach them to a catalog, and draw an image's mask."""
 
 import os
+import posixpath
 from collections import defaultdict
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from mmil.data.folders import list_images
 from mmil.data.headers import CORNERS, LABEL, PATH, named_headers
 from mmil.data.masks import match_masks
 from mmil.data.tables import Row, read_table
-from mmil.data.yolo import SUFFIXES
+from mmil.data.yolo import SUFFIXES, bare_labels, read_label_file
 from mmil.errors import InputError, some
 
 _VOID = 255  # in a palette mask, as VOC's: pixels that were not labelled
@@ -22,7 +23,7 @@ _VOID = 255  # in a palette mask, as VOC's: pixels that were not labelled
 def with_truth(catalog: Catalog, truth: Path | None, masks: Path | None, columns: str | None = None) -> Catalog:
     """The catalog with other true objects, other masks or both. Its labels stay as they are.
 
-    truth: a table of image, label, x0, y0, x1, y1; a COCO file; or a YOLO or VOC data set.
+    truth: a table of image, label, x0, y0, x1, y1; a COCO file; a VOC data set; or YOLO files, with or without images.
     masks: a folder of pictures that are named like the images.
     """
     if truth:
@@ -64,6 +65,9 @@ def _from_table(path: Path, catalog: Catalog, columns: str | None) -> dict[str, 
 
 
 def _from_data_set(path: Path, catalog: Catalog) -> dict[str, list[TrueBox]]:
+    files, names = bare_labels(path)
+    if files:
+        return _from_label_files(path, files, names, catalog)
     other = read_data(path, {"columns": "split=none,group=none"})
     own = {os.path.normpath(Path(catalog.root, image)): image for image in catalog.paths}
     objects = {image.path: image.objects for bag in other.bags for image in bag.images}
@@ -76,6 +80,31 @@ def _from_data_set(path: Path, catalog: Catalog) -> dict[str, list[TrueBox]]:
         if len(its_rows) > 1:
             raise InputError(f"{path}: {some([row.cells['own'] for row in its_rows])} could each be {image}")
         found[image] += objects[its_rows[0].cells["own"]]
+    return found
+
+
+def _from_label_files(
+    path: Path, files: list[Path], names: dict[str, str] | None, catalog: Catalog
+) -> dict[str, list[TrueBox]]:
+    """A YOLO file belongs to the image whose path its own ends in, or else to the one of its name."""
+    known = {posixpath.splitext(image)[0]: image for image in catalog.paths}
+
+    def image_of(file: Path) -> str:
+        parts = file.with_suffix("").parts
+        return next((known[end] for i in range(len(parts)) if (end := "/".join(parts[i:])) in known), file.stem)
+
+    found = {}
+    for image, rows in rows_by_image(
+        path, [Row(str(file), {"image": image_of(file)}) for file in files], catalog
+    ).items():
+        if len(rows) > 1:
+            raise InputError(f"{path}: {some([row.where for row in rows])} could each be of {image}")
+        try:
+            found[image] = list(read_label_file(Path(rows[0].where), Path(catalog.root, image), names) or ())
+        except OSError as error:
+            raise InputError(
+                f"{rows[0].where}: its fractions need the size of {image}, which cannot be read"
+            ) from error
     return found
 
 

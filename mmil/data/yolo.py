@@ -39,7 +39,7 @@ def read_yolo(path: Path, exclusion: Exclusion) -> Catalog:
             account.pass_over(file, "in no part of the data set")
         elif not exclusion.leaves_out(file, account):
             try:
-                objects.append(_objects(root, file, names))
+                objects.append(read_label_file(root / _label_file(file), root / file, names))
                 images.append(Image(file, objects=objects[-1] or ()))
             except OSError:
                 skipped.append(Skipped(file, "not an image whose size can be read", file))
@@ -51,6 +51,17 @@ def read_yolo(path: Path, exclusion: Exclusion) -> Catalog:
     splits = settle_validation([parts[image.path] for image in images], labels)
     bags = [Bag(image.path, (image,), split=split) for image, split in zip(images, splits, strict=True)]
     return Catalog(str(root), classes, bags, labels, skipped=skipped, account=account)
+
+
+def bare_labels(path: Path) -> tuple[list[Path], dict[str, str] | None]:
+    """The text files of a folder that has no images, as annotation tools export them; and the classes' names."""
+    root = path if path.is_dir() else path.parent
+    if not (path.is_dir() or path.suffix.lower() in SUFFIXES) or list_images(root, Account())[0]:
+        return [], None
+    lists = {*_NAMES, "train.txt", "val.txt", "test.txt"}
+    files = sorted(file for file in root.rglob("*.txt") if file.name not in lists and not file.name.startswith("."))
+    names = _class_names(root, _settings(path)[1]) if files else None
+    return files, names or (_class_names(root.parent, _settings(root.parent)[1]) if root.name == "labels" else None)
 
 
 def _settings(path: Path) -> tuple[Path, dict[str, Any]]:
@@ -116,15 +127,16 @@ def _label_file(image: str) -> str:
     return posixpath.splitext("/labels/".join(f"/{image}".rsplit("/images/", 1)))[0][1:] + ".txt"
 
 
-def _objects(root: Path, image: str, names: dict[str, str] | None) -> tuple[TrueBox, ...] | None:
+def read_label_file(file: Path, image: Path, names: dict[str, str] | None) -> tuple[TrueBox, ...] | None:
+    """Those in an image's text file, in pixels. None if there is no such file."""
     import PIL.Image
 
-    if not (file := root / _label_file(image)).exists():
+    if not file.exists():
         return None
     lines = [(number, line.split()) for number, line in enumerate(read_text(file).splitlines(), 1) if line.strip()]
     if not lines:
         return ()
-    with PIL.Image.open(root / image) as opened:
+    with PIL.Image.open(image) as opened:
         turned = "exif" in opened.info and opened.getexif().get(_ORIENTATION) in _SIDEWAYS
         size = opened.size[::-1] if turned else opened.size
     objects = []

@@ -149,6 +149,9 @@ def test_boxes_come_from_coco_yolo_and_corrections(regional, boxes_given, tmp_pa
     box = GivenBox(0, 1, (28, 14, 84, 42), False, False, True)
     for source in ("coco.json", "yolo"):
         assert boxes_given(true_boxes=source)[0] == {"1.png": [box]}
+    shutil.rmtree("yolo/images")
+    for source in ("yolo", "yolo/labels"):
+        assert boxes_given(true_boxes=source)[0] == {"1.png": [box]}
     digest = bags_of(regional / "features.h5")["JPEGImages/1.png"]["digest"]
     rows = [("x", "x", digest, "accepted", "dots", *box.box), ("x", "x", digest, "rejected", "bars", 1, 2, 3, 4)]
     table = write_csv("c.csv", HEADER, *rows)
