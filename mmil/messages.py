@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
@@ -26,14 +26,20 @@ def to_standard_error() -> None:
     log.propagate = False
 
 
-def progress(items: Iterable[T], total: int, what: str, unit: str) -> Iterable[T]:
+def progress(
+    items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int] = lambda _: 1
+) -> Iterable[T]:
     """Show a bar on a terminal, and a line now and then in a log file."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        return _logged(items, total, what, unit)
+    return (_drawn if sys.stderr and sys.stderr.isatty() else _logged)(items, total, what, unit, units_in)
+
+
+def _drawn(items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int]) -> Iterator[T]:
     from tqdm import tqdm
 
-    bar: Iterable[T] = tqdm(items, desc=what, total=total, unit=f" {unit}", leave=False, delay=0.5)
-    return bar
+    with tqdm(desc=what, total=total, unit=f" {unit}", leave=False, delay=0.5) as bar:
+        for item in items:
+            yield item
+            bar.update(units_in(item))
 
 
 class _LoggedLoop:
@@ -56,7 +62,7 @@ class _LoggedLoop:
         return f"{text}, {rate}, {timedelta(seconds=left)} left"
 
 
-def _logged(items: Iterable[T], total: int, what: str, unit: str) -> Iterator[T]:
+def _logged(items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int]) -> Iterator[T]:
     """An inner loop has no line of its own, but has the outer one's written on time during a long step."""
     own = _LoggedLoop(total, what, unit)
     with _LoggedLoop.lock:
@@ -64,7 +70,7 @@ def _logged(items: Iterable[T], total: int, what: str, unit: str) -> Iterator[T]
     try:
         for item in items:
             yield item
-            own.done, own.last_step = own.done + 1, time.monotonic()
+            own.done, own.last_step = own.done + units_in(item), time.monotonic()
             if own.last_step - outer.last_line >= LOG_SECONDS and outer.done < outer.total:
                 outer.last_line = own.last_step
                 _progress_log.info(outer.line())

@@ -32,16 +32,17 @@ class Codebook:
         return cls(conditioning.flatten(weights), BIAS * learnt[:, dimension], conditioning)
 
     def responses(self, features: np.ndarray) -> np.ndarray:
-        """(n, D) to (n, codes): products with G-codes, or LLC's weights for centres."""
-        blocks = [features[start : start + _BLOCK] for start in range(0, len(features), _BLOCK)]
-        products = np.concatenate([self._products(block) for block in blocks])
+        """(..., n, D) to (..., n, codes): products with G-codes, or LLC's weights for centres."""
+        blocks = [features[..., start : start + _BLOCK, :] for start in range(0, features.shape[-2], _BLOCK)]
+        products = np.concatenate([self._products(block) for block in blocks], axis=-2)
         if self.gram is None:
             return products
-        squares = np.full(len(features), 1 + BIAS**2) if self.conditioning else np.square(widen(features)).sum(axis=1)
-        return llc.codes(products, squares, self.gram)
+        flat = products.reshape(-1, len(self.gram))
+        squares = np.full(len(flat), 1 + BIAS**2) if self.conditioning else np.square(widen(features)).sum(axis=-1)
+        return llc.codes(flat, squares.ravel(), self.gram).reshape(products.shape)
 
     def _products(self, features: np.ndarray) -> np.ndarray:
         if self.conditioning is None:
             return widen(features) @ self.weights.T + self.bias
         centred = self.conditioning.centred(features)
-        return centred @ self.weights.T / self.conditioning.lengths(centred)[:, None] + self.bias
+        return centred @ self.weights.T / self.conditioning.lengths(centred)[..., None] + self.bias

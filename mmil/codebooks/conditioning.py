@@ -40,7 +40,7 @@ class Conditioning:
 
     def lengths(self, centred: np.ndarray) -> np.ndarray:
         along = centred @ self.directions.T
-        squares = np.einsum("ij,ij->i", centred, centred) - (along * along) @ (1 - self.gains**2)
+        squares = np.einsum("...j,...j->...", centred, centred) - (along * along) @ (1 - self.gains**2)
         return np.sqrt(np.maximum(squares, 1e-12))
 
     def write_rows(self, features: np.ndarray, out: np.ndarray) -> None:

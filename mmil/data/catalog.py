@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -109,7 +110,8 @@ class Catalog:
         return np.asarray(self.labels.any(axis=1))
 
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
-        return replace(self, bags=[self.bags[i] for i in indices], labels=self.labels[np.asarray(indices, int)])
+        indices = np.asarray(indices, int)
+        return replace(self, bags=[*map(self.bags.__getitem__, indices.tolist())], labels=self.labels[indices])
 
     def with_images(self, change: Callable[[Image], Image | None]) -> Self:
         """Change every image. One that becomes None is dropped, and so is a bag that loses all its images."""
@@ -158,11 +160,9 @@ def label_matrix(present: Sequence[Collection[str]], classes: Iterable[str] = ()
     """Sorted classes and their labels. A bag with any label lacks the other classes; one with none is unknown."""
     names = sorted({*classes}.union(*present))
     column = {name: i for i, name in enumerate(names)}
-    labels = np.zeros((len(present), len(names)), np.int8)
-    for row, held in zip(labels, present, strict=True):
-        if held:
-            row[:] = -1
-            row[[column[name] for name in held]] = 1
+    counts = np.array([*map(len, present)], int)
+    labels = np.repeat(-(counts > 0).astype(np.int8)[:, None], len(names), axis=1)
+    labels[np.repeat(np.arange(len(present)), counts), [column[name] for held in present for name in held]] = 1
     return names, labels
 
 
@@ -188,5 +188,5 @@ SPLIT_NAMES = {
 
 def settle_validation(parts: Sequence[str], labels: np.ndarray) -> list[str]:
     """Validation bags train where there are labelled test bags, and are the test bags otherwise."""
-    has_test = any(part == "test" and row.any() for part, row in zip(parts, labels, strict=True))
+    has_test = "test" in compress(parts, labels.any(axis=1).tolist())
     return [("train" if has_test else "test") if part == "val" else part for part in parts]

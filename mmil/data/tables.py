@@ -11,7 +11,8 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TextIO, cast
 
 from mmil.data.folders import IMAGE_SUFFIXES
 from mmil.data.headers import NONE, named_headers, squashed
@@ -292,6 +293,13 @@ def write_table(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
 def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     write_table(text := io.StringIO(), rows)
     return text.getvalue().encode()
+
+
+def table_lines(rows: Iterable[Sequence[object]]) -> list[bytes]:
+    """Each row's own line of CSV."""
+    lines: list[str] = []
+    write_table(cast(TextIO, SimpleNamespace(write=lines.append)), rows)
+    return [*map(str.encode, lines)]
 
 
 @lru_cache(maxsize=1024)  # a bag's name is on each of its rows

@@ -1,32 +1,37 @@
 """Computed bags go into parts, each a small store, closed every `PART_SECONDS`.
 
 One streaming concatenation then makes the output, except that a lone part which holds everything becomes the output
-as it is.
+as it is. The concatenation grows out of the first part, and is a part itself until it is whole, so each other part is
+deleted as soon as it has been copied.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from mmil.compute.signals import uninterrupted
+from mmil.data.catalog import Bag, Catalog, Skipped
 from mmil.messages import log, progress, size
-from mmil.stores.contents import Item, Source
+from mmil.stores.blocks import Block, in_runs, read_run
+from mmil.stores.contents import Header, Source
 from mmil.stores.outputs import Output, part_of
 from mmil.stores.reading import Store
 from mmil.stores.writing import Writer
 
 PART_SECONDS = 45.0
 _ANNOUNCED_BYTES = 200e6
-_SMALL_BAG_BYTES, _BAGS_PER_WRITE = 20_000, 100  # holding signals back costs more than writing one small bag
+_PART_SHARE, _SMALL_PART = 1 / 20, 20e6  # of the store, and bytes: a part that will be copied closes above both
 
 
 class Place(NamedTuple):
-    """Where a bag's rows lie: a store, and the bag's index there."""
+    """Where some bags' rows lie: a store, and the bags' indices there."""
 
     path: Path
-    bag: int
+    bags: range
 
 
 class Parts:
@@ -35,71 +40,98 @@ class Parts:
     def __init__(self, source: Source, output: Output) -> None:
         self._source, self._output = source, output
         self._writer: Writer | None = None
-        self._items: dict[int, Item] = {}  # those of the open part, without their rows
-        self._pending: list[tuple[int, Item]] = []
-        self._deadline = self.planned = self._written = 0.0
+        self._copied = False  # whether the open part will have to be
+        self.planned = 0.0
         self.computed = 0
 
-    def plan(self, planned: float) -> None:
+    def plan(self, planned: float, reusing: bool) -> None:
         """Take note of the store's estimated bytes, and stop early if the disk cannot hold them."""
-        self.planned = planned
+        self.planned, self._copied = planned, reusing
         if self.planned > _ANNOUNCED_BYTES:
             log.info(f"{self._output.path}: writing about {size(self.planned)}")
-        self._output.require_space(self.planned)
+        self._output.require_space(self.planned * (1 + _PART_SHARE))
 
-    def add(self, index: int, item: Item) -> Place:
-        """Write the source's bag `index`. It can be read at the returned place once its part is closed."""
-        if self._writer and time.monotonic() > self._deadline:
-            first = len(self._items) + len(self._pending) == self.computed
+    def add(self, indices: list[int], block: Block) -> Place:
+        """Write the source's bags at `indices`. They can be read at the returned place once their part is closed."""
+        if self._writer and self._is_due():
             self.close()
-            if first:  # now the rest needs room, and so does the concatenation
-                self._output.require_space(2 * self.planned - self._written)
-        self._writer = self._writer or self._open()
-        place = Place(self._path, len(self._items) + len(self._pending))
-        self._pending.append((index, item))
-        self._written += (bag_bytes := sum([values.nbytes for values in item.rows.values()]))
-        self.computed += 1
-        if bag_bytes > _SMALL_BAG_BYTES or len(self._pending) == _BAGS_PER_WRITE:
-            self._write_pending(self._writer)
+        with uninterrupted():
+            self._writer = self._writer or self._open()
+            place = Place(part_of(self._writer), range(len(self._bags), len(self._bags) + len(indices)))
+            self._writer.append(block.rows, block.sizes, len(indices))
+            self._indices += indices
+            self._bags += block.bags
+            self._skipped += block.skipped
+            self._bytes += sum(values.nbytes for values in block.rows.values())
+            self.computed += len(indices)
         return place
 
-    def _write_pending(self, writer: Writer) -> None:
-        with uninterrupted():
-            pending, self._pending = self._pending, []
-            for index, item in pending:
-                writer.append(item.rows)
-                self._items[index] = Item(item.bag, {}, item.skipped)
+    def _is_due(self) -> bool:
+        full = self._copied and self._bytes > max(_SMALL_PART, _PART_SHARE * self.planned)
+        return full or time.monotonic() > self._deadline
 
     def _open(self) -> Writer:
-        self._items, self._deadline = {}, time.monotonic() + PART_SECONDS
-        writer = self._output.writer(self._source.header.kind)
-        self._path = part_of(writer)
-        return writer
+        self._indices, self._bags, self._skipped = list[int](), list[Bag](), list[Skipped]()
+        self._bytes, self._deadline = 0, time.monotonic() + PART_SECONDS
+        return self._output.writer(self._source.header.kind)
 
     @uninterrupted()
     def close(self) -> None:
         """Finish the open part, if there is one."""
-        writer, self._writer = self._writer, None
+        writer, self._writer, self._copied = self._writer, None, True
         if writer:
-            self._write_pending(writer)
-            bags = [item.bag for item in self._items.values()]
-            skipped = [entry for item in self._items.values() for entry in item.skipped]
-            catalog = replace(self._source.catalog.take(list(self._items)), bags=bags, skipped=skipped)
+            writer.flush()
+            catalog = replace(self._source.catalog.take(self._indices), bags=self._bags, skipped=self._skipped)
             self._output.keep_part(writer, self._source.header, catalog)
 
     def take_if_whole(self, bags: int) -> Writer | None:
         """The open part, if it holds all the bags. Otherwise it is closed."""
-        if self._writer:
-            self._write_pending(self._writer)
-        if len(self._items) < bags:
+        if self._writer and len(self._bags) < bags:
             self.close()
         writer, self._writer = self._writer, None
         return writer
 
 
-def concatenate(output: Output, kind: str, places: list[Place], opened: Callable[[Path], Store]) -> Writer:
-    """Stream the rows at `places` into a new temporary store."""
-    writer = output.writer(kind)
-    for path, index in progress(places, len(places), "joining", "bags"):
-        writer.append(opened(path).rows(index))
+def concatenate(
+    output: Output, header: Header, catalog: Catalog, places: Iterable[Place], opened: Callable[[Path], Store]
+) -> Writer:
+    """Stream the rows at `places`, which are those of the catalog's bags, into a store that is yet to be finished."""
+    places = _coalesced(places)
+    last_use = {place.path: place for place in places}
+    writer = _first_part(output, places[0], last_use, opened) if places else None
+    if writer:
+        output.keep_growing(writer, header, catalog)
+        del places[0]
+    writer = writer or output.writer(header.kind)
+    runs = ((place, run) for place in places for run in in_runs(opened(place.path), np.array(place.bags)))
+    total = sum(len(place.bags) for place in places)
+    for place, run in progress(runs, total, "joining", "bags", lambda each: len(each[1])):
+        for block in read_run(store := opened(place.path), run):
+            writer.append(block.rows, block.sizes, len(block.bags))
+        used_up = run[-1] == place.bags[-1] and last_use[place.path] is place
+        if used_up and place.path in output.parts and place is not places[-1]:
+            output.keep_growing(writer, header, catalog)
+            store.close()
+            output.discard_part(place.path)
     return writer
+
+
+def _coalesced(places: Iterable[Place]) -> list[Place]:
+    joined: list[Place] = []
+    for path, bags in places:
+        if joined and joined[-1].bags.stop == bags.start and joined[-1].path == path:
+            bags = range(joined.pop().bags.start, bags.stop)
+        joined.append(Place(path, bags))
+    return joined
+
+
+def _first_part(
+    output: Output, first: Place, last_use: dict[Path, Place], opened: Callable[[Path], Store]
+) -> Writer | None:
+    """The part that begins with the output's first bags, opened to take the rest, if no other bag needs it."""
+    if first.path not in output.parts or first.bags.start or last_use[first.path] is not first:
+        return None
+    if not (store := opened(first.path)).can_grow:
+        return None
+    store.close()
+    return output.reopened(first.path, store.kind, len(first.bags))

@@ -8,9 +8,11 @@ from collections.abc import Generator, Hashable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import compress, takewhile
+from itertools import chain, compress, groupby, takewhile
 from pathlib import Path
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from mmil.compute.digests import digest_of
 from mmil.compute.signals import uninterrupted
@@ -19,7 +21,8 @@ from mmil.data.catalog import Bag, Catalog, Image, Skipped
 from mmil.engine.parts import Parts, Place, concatenate
 from mmil.errors import InputError, UnreadableError
 from mmil.messages import count, log, progress
-from mmil.stores.contents import Arrays, Item, Source
+from mmil.stores.blocks import Block, in_runs, read_run
+from mmil.stores.contents import Item, Source
 from mmil.stores.freshness import reusable_store
 from mmil.stores.outputs import Output, claim
 from mmil.stores.reading import Store
@@ -37,11 +40,22 @@ class _CachedBag(NamedTuple):
     predates_appearances: bool
 
 
-def each_bag(source: Source, indices: Iterable[int], jobs: int | None, what: str) -> Iterator[tuple[int, Item]]:
+class _Done(NamedTuple):
+    block: Block
+    place: Place | None  # if it was reused; the block then has no rows
+
+
+def each_block(source: Source, indices: Iterable[int], jobs: int | None, what: str) -> Iterable[Block]:
     """Read bags on threads and yield them in order, for stages that write no store of them."""
+    wanted = np.fromiter(indices, int)
+    blocks = in_order(partial(read_run, source), in_runs(source, wanted), jobs, waiting=source.waiting)
+    return progress(chain.from_iterable(blocks), len(wanted), what, "bags", lambda block: len(block.bags))
+
+
+def each_bag(source: Source, indices: Iterable[int], jobs: int | None, what: str) -> Iterator[tuple[int, Item]]:
+    """`each_block`, bag by bag, with each one's index."""
     indices = list(indices)
-    items = in_order(source.read, indices, jobs, waiting=source.waiting)
-    yield from zip(indices, progress(items, len(indices), what, "bags"), strict=True)
+    return zip(indices, chain.from_iterable(map(Block.items, each_block(source, indices, jobs, what))), strict=True)
 
 
 def write_store(
@@ -57,7 +71,7 @@ def write_store(
         claim(out, source.header.kind, [source.path, *inputs]) as output,
         Pass(source, output, jobs, named, labelled) as done,
     ):
-        for _ in done.bags():
+        for _ in done.blocks():
             pass
         changed = done.assemble()
     reused, catalog = len(done.catalog.bags) - done.computed, done.catalog
@@ -140,7 +154,9 @@ class Pass:
         old = store.attributes["format_version"] == 1
         for i, bag in enumerate(store.catalog.bags):
             if i not in provisional:
-                self._cached[self._key(bag, store.catalog, i)] = _CachedBag(Place(store.path, i), bag, causes, old)
+                self._cached[self._key(bag, store.catalog, i)] = _CachedBag(
+                    Place(store.path, range(i, i + 1)), bag, causes, old
+                )
         self._old = store.catalog if store.path == self._output.path else None
 
     def reusable(self, index: int) -> tuple[Item, Place] | None:
@@ -157,45 +173,64 @@ class Pass:
                 return item, found.place
         return None
 
-    def _work(self, index: int) -> tuple[Item, Place | None]:
-        return self.reusable(index) or (self._source.read(index), None)
+    def _work(self, run: np.ndarray) -> list[_Done]:
+        found = [*map(self.reusable, run.tolist())] if self._cached else []
+        if not any(found):
+            return [_Done(block, None) for block in read_run(self._source, run)]
+        done = []
+        for new, positions in groupby(range(len(run)), lambda position: not found[position]):
+            if new:
+                done += [_Done(block, None) for block in read_run(self._source, run[list(positions)])]
+            else:
+                reused = filter(None, map(found.__getitem__, positions))
+                done += [_Done(Block.of(item), place) for item, place in reused]
+        return done
 
-    def _compute(self) -> Generator[tuple[Item, Place | None], None, None]:
-        total, waiting = len(self._source.catalog.bags), self._source.waiting
-        spread, deadline = range(0, total, 1 + (total - 1) // _SAMPLE or 1), time.monotonic() + _SAMPLE_SECONDS
-        in_time = takewhile(lambda _: time.monotonic() < deadline, spread)
+    def _compute(self) -> Generator[_Done, None, None]:
+        everything, waiting = np.arange(len(self._source.catalog.bags)), self._source.waiting
+        runs, deadline = in_runs(self._source, everything), time.monotonic() + _SAMPLE_SECONDS
+        spread = range(0, len(runs), 1 + (len(runs) - 1) // _SAMPLE or 1)
+        in_time = (runs[number] for number in takewhile(lambda _: time.monotonic() < deadline, spread))
         sample = dict(zip(spread, list(in_order(self._work, in_time, self._jobs, 1, waiting)), strict=False))
-        sizes = [values.nbytes for item, _ in sample.values() for values in item.rows.values()]
-        self._parts.plan(sum(sizes) * total / max(1, len(sample)))
-        ahead = int(min(16, max(2, _AHEAD_BYTES * total / (1 + self._parts.planned))))  # workers go on during a write
-        yield from in_order(lambda i: sample.pop(i, None) or self._work(i), range(total), self._jobs, ahead, waiting)
+        sizes = [values.nbytes for done in sample.values() for block, _ in done for values in block.rows.values()]
+        self._parts.plan(sum(sizes) * len(runs) / max(1, len(sample)), reusing=bool(self._cached))
+        ahead = int(min(16, max(2, _AHEAD_BYTES * len(runs) / (1 + self._parts.planned))))  # work goes on in a write
 
-    def bags(self) -> Iterator[tuple[Item, Place]]:
-        """Each bag that can be read, in order. One that was computed before has no rows: `rows` reads them."""
-        source, indices, bags, skipped = self._source, [], [], list(self._source.catalog.skipped)
-        for index, (item, place) in enumerate(
-            progress(self._results, len(source.catalog.bags), source.header.kind, "bags")
-        ):
-            skipped += item.skipped
-            if place or item.rows:
-                indices.append(index)
-                bags.append(item.bag)
-                self._places.append(place or self._parts.add(index, item))
-                yield item, self._places[-1]
-        self.catalog = replace(source.catalog.take(indices), bags=bags, skipped=sorted(skipped))
+        def work(number: int) -> list[_Done]:
+            return sample.pop(number, None) or self._work(runs[number])
+
+        with closing(in_order(work, range(len(runs)), self._jobs, ahead, waiting)) as results:
+            yield from chain.from_iterable(results)
+
+    def blocks(self) -> Iterator[tuple[Block, Place]]:
+        """The bags that can be read, in order. Those computed before have no rows: `reread` gives them."""
+        source, skipped = self._source, list(self._source.catalog.skipped)
+        indices, bags, end = list[int](), list[Bag](), 0
+        total, kind = len(source.catalog.bags), source.header.kind
+        for block, place in progress(self._results, total, kind, "bags", lambda done: len(done.block.bags)):
+            skipped += block.skipped
+            own = list(range(end, end := end + len(block.bags)))
+            if place or block.rows:
+                indices += own
+                bags += block.bags
+                self._places.append(place or self._parts.add(own, block))
+                yield block, self._places[-1]
+        self.catalog = replace(
+            source.catalog, bags=bags, labels=source.catalog.labels[indices], skipped=sorted(skipped)
+        )
         require_some(source.path, self.catalog)
 
-    def rows(self, place: Place) -> Arrays:
-        """The rows of a bag that was reused."""
-        return self._opened(place.path).rows(place.bag)
+    def reread(self, place: Place) -> Block:
+        """A bag that was reused, as it was stored."""
+        return Block.of(self._opened(place.path).read(place.bags[0]))
 
     def assemble(self) -> bool:
         """Publish the store, unless the old one is the same. Returns whether it did."""
         if self._old and self._old.same_as(self.catalog) and {path for path, _ in self._places} <= {self._output.path}:
             self._output.discard_parts()
             return False
-        writer = self._parts.take_if_whole(len(self._places))
-        writer = writer or concatenate(self._output, self._source.header.kind, self._places, self._opened)
+        writer = self._parts.take_if_whole(len(self.catalog.bags))
+        writer = writer or concatenate(self._output, self._source.header, self.catalog, self._places, self._opened)
         with uninterrupted():
             writer.finish(self._source.header, self.catalog)
             self._output.publish(writer.path)

@@ -10,6 +10,7 @@ from mmil.compute.digests import digest_of
 from mmil.data.catalog import Bag, Catalog
 from mmil.data.shards import parse_shard, require_whole, shard_of
 from mmil.errors import InputError
+from mmil.stores.blocks import Block, bag_bytes, block_of
 from mmil.stores.contents import Header, Item, Recipe, Source
 from mmil.stores.outputs import claim
 
@@ -40,6 +41,16 @@ class Sharded:
 
     def identify(self, index: int) -> Bag:
         return self.whole.identify(self.indices[index])._replace(place=self.indices[index])
+
+    def bag_bytes(self) -> np.ndarray | None:
+        sizes = bag_bytes(self.whole)
+        return None if sizes is None else sizes[self.indices]
+
+    def block(self, indices: np.ndarray) -> Block | None:
+        places = [self.indices[index] for index in indices.tolist()]
+        if not (block := block_of(self.whole, np.array(places))):
+            return None
+        return block._replace(bags=[bag._replace(place=place) for bag, place in zip(block.bags, places, strict=True)])
 
     def read(self, index: int) -> Item:
         item = self.whole.read(self.indices[index])

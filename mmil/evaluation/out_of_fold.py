@@ -33,13 +33,14 @@ class OutOfFold:
         """Take in the test bags of one fit's predictions for the same bags."""
         items, _ = read_test_bags(fold, None, False, jobs)
         columns = np.array([self.catalog.classes.index(name) for name in model_classes(fold)])
-        items = {index: item._replace(rows=self._widened(item.rows, columns)) for index, item in items.items()}
+        if not np.array_equal(columns, range(len(self.catalog.classes))):
+            items = {index: item._replace(rows=self._widened(item.rows, columns)) for index, item in items.items()}
         self._items |= items
         self.outcomes.append(outcome_of(self, items))
 
     def _widened(self, rows: Arrays, columns: np.ndarray) -> Arrays:
         """A fit may have left out a rare class, which then gets zeros."""
-        wide = {"bags/held_out": np.ones(1, np.int8)}
+        wide = {}
         for name in rows.keys() & _BY_CLASS:
             wide[name] = np.zeros((1, len(self.catalog.classes), *rows[name].shape[2:]), rows[name].dtype)
             wide[name][:, columns] = rows[name]
@@ -51,13 +52,14 @@ class OutOfFold:
         return self.catalog.bags[index]
 
     def read(self, index: int) -> Item:
-        return self._items[index]
+        item = self._items[index]
+        return item._replace(rows=item.rows | {"bags/held_out": np.ones(1, np.int8)})
 
     def write(self, output: Output) -> None:
         """Publish them as a store in which every bag is a test bag."""
         writer, indices = output.writer("predictions"), sorted(self._items)
         for index in indices:
-            writer.append(self._items[index].rows)
+            writer.append(self.read(index).rows)
         catalog = self.catalog.take(indices)
         writer.finish(self.header, replace(catalog, bags=[bag._replace(split="test") for bag in catalog.bags]))
         output.publish(writer.path)

@@ -1,6 +1,6 @@
 """A linear SVM on whole-bag vectors: encodings, or the features of whole images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +9,17 @@ import numpy as np
 from mmil.codebooks.options import has_g_codes
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group, from_group
+from mmil.compute.ragged import by_bag
+from mmil.compute.threads import in_order
 from mmil.features.scaling import standardisation
 from mmil.models.decisions import negative_column, over_negative_column, with_negative_column
 from mmil.models.locating import Evidence
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources
-from mmil.sources.encodings import Encoder, encoder
+from mmil.sources.encodings import Encoder, block_encoder, encoder
 from mmil.sources.instances import instances_of
-from mmil.sources.sampling import Sampler
 from mmil.sources.selection import Training
+from mmil.stores.blocks import Block, in_runs, read_run
 from mmil.stores.contents import Arrays, Item, Recipe
 
 if TYPE_CHECKING:
@@ -41,24 +43,25 @@ class LinearSvm(Model):
         cls, training: Training, settings: dict[str, Any], resources: Resources, checkpoint: Checkpoint
     ) -> tuple[Arrays, np.ndarray]:
         from mmil.codebooks.pyramid import cell_lengths
-        from mmil.compute.halves import aligned_zeros, narrow, padded
+        from mmil.compute.halves import aligned_zeros, narrow, padded, widen
         from mmil.svm import one_vs_rest
 
         recipe, count, seed = training.source.header.recipe, len(training.indices), settings["seed"]
 
-        def vectors(indices: np.ndarray, most: int) -> np.ndarray:
-            ones = np.ones(len(indices), int)
-            sampler = Sampler(training.source, indices, lambda item: {"": _bag_vector(item, recipe)}, ones, seed)
-            return sampler.sample(most, most, resources.jobs)[""]
+        def of_run(run: np.ndarray) -> np.ndarray:
+            return widen(np.concatenate([_bag_vectors(block, recipe) for block in read_run(training.source, run)]))
 
-        sample = vectors(training.indices, _SAMPLE)
+        def vectors(indices: np.ndarray) -> np.ndarray:
+            return np.concatenate(list(in_order(of_run, in_runs(training.source, indices), resources.jobs)))
+
+        sample = vectors(training.indices[:: -(-count // _SAMPLE)])
         (mean, scale), width, lengths = standardisation(sample), sample.shape[1], np.ones(1, np.float32)
         if "encode" in recipe:
             scale, lengths = np.ones_like(mean), cell_lengths(recipe["encode"]["levels"])
         rows = aligned_zeros((count, padded(width + 1)), np.float16)
         rows[:, width] = one_vs_rest.BIAS
         for some in (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)):
-            block = sample[some] if len(sample) == count else vectors(training.indices[some], _BLOCK)
+            block = sample[some] if len(sample) == count else vectors(training.indices[some])
             rows[some, :width] = narrow(one_vs_rest.normalised(block, mean, scale, lengths))
         costs = (settings["cost"],) if settings["cost"] else one_vs_rest.COSTS
         negative, fold = settings["negative_class"], training.folds(FOLDS, seed)
@@ -92,6 +95,18 @@ class LinearSvm(Model):
         found = Evidence(self._margins(responses), instances.boxes, instances.image) if evidence else None
         return Scored(self._svm.scores(encoding), found, encoding=encoding)
 
+    @cached_property
+    def _encode_block(self) -> Callable[[Block], Block] | None:
+        return block_encoder(self.header)
+
+    def score_block(self, block: Block, evidence: bool) -> Scored | None:
+        if "encode" not in self.recipe or "bags/encoding" in block.rows:
+            return Scored(self._svm.scores(_bag_vectors(block, self.recipe)))
+        if evidence or not self._encode_block:
+            return None
+        encodings = self._encode_block(block).rows["bags/encoding"]
+        return Scored(self._svm.scores(encodings), encoding=encodings)
+
     def _margins(self, responses: np.ndarray) -> np.ndarray:
         """(n, C): by how much each class's best G-code beats its negative one."""
         names = self.header.learnt["codes/classes"]
@@ -103,6 +118,17 @@ class LinearSvm(Model):
         svm = self.header.group("classifier")  # `_svm` would load the solver's compiler
         weights = {f"w{i}": column for i, column in enumerate(svm["weights"].T)}
         return super().describe() | {"bias": [*svm["bias"]]} | weights
+
+
+def _bag_vectors(block: Block, recipe: Recipe) -> np.ndarray:
+    """(B, E): each bag's `_bag_vector`."""
+    if "bags/encoding" in block.rows:
+        return block.rows["bags/encoding"]
+    if "import" not in recipe:
+        return np.concatenate([_bag_vector(item, recipe) for item in block.items()])
+    from mmil.compute.halves import widen
+
+    return by_bag(lambda stack: widen(stack).mean(axis=1), block.rows["instances/features"], block.sizes["instances"])
 
 
 def _bag_vector(item: Item, recipe: Recipe) -> np.ndarray:

@@ -14,8 +14,9 @@ import numpy as np
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group, from_group, from_optional_group
 from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.ragged import by_bag
 from mmil.compute.threads import in_order
-from mmil.data.catalog import Catalog
+from mmil.data.catalog import Bag, Catalog
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import Hardware
 from mmil.images.pictures import ImageLike
@@ -32,6 +33,7 @@ from mmil.models.words import WordClasses, rank_words
 from mmil.sources.joining import WithKeywords
 from mmil.sources.keyword_options import KeywordOptions
 from mmil.sources.selection import Training
+from mmil.stores.blocks import Block
 from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays
 from mmil.stores.outputs import claim
 
@@ -223,6 +225,10 @@ class Model(ABC):
     def score(self, item: Item, evidence: bool) -> Scored:
         """One bag's scores and, with `evidence`, that of its instances."""
 
+    def score_block(self, block: Block, evidence: bool) -> Scored | None:
+        """Exactly what `score` gives, for many imported bags at once; or None, to have them scored one by one."""
+        return None
+
     def confidence(self, scores: np.ndarray) -> np.ndarray:
         """Scores (1, C) as numbers from 0 to 1, which is what objects carry."""
         return probabilities(scores, exclusive=False)
@@ -253,7 +259,33 @@ class Model(ABC):
 
     @cached_property
     def _held_out(self) -> dict[str, np.ndarray]:
-        return dict(zip(self.held_out_scores.digest, self.held_out_scores.scores[:, None], strict=True))
+        return dict(zip(self.held_out_scores.digest, self.held_out_scores.scores, strict=True))
+
+    def _bag_rows(self, bags: list[Bag], scores: np.ndarray, described: np.ndarray | None, held_out: bool) -> Arrays:
+        """scores: (B, C).  described: (B, n, D), the `bag_vectors` of each bag, if the model has a `novelty`."""
+        scores, marks = scores.copy(), np.zeros(len(bags), np.int8)
+        for i, bag in enumerate(bags if held_out else ()):
+            if bag.digest in self._held_out:
+                scores[i], marks[i] = self._held_out[bag.digest], 1
+        rows = {"bags/scores": scores, "bags/predicted": self.decision(scores).astype(np.int8), "bags/held_out": marks}
+        if self.novelty and described is not None:
+            novelty = self.novelty(described).astype(np.float32)
+            rows["bags/sketch"] = self.novelty.sketch(described)
+            rows |= {"bags/novelty": novelty, "bags/unfamiliar": (novelty > 1).astype(np.int8)}
+        return rows
+
+    def prediction_block(self, block: Block, evidence: bool, held_out: bool) -> Block | None:
+        """`prediction_rows` of many imported bags, without boxes; or None if this model must take them one by one."""
+        if not (scored := self.score_block(block, evidence)):
+            return None
+        encodings, described = block.rows.get("bags/encoding", scored.encoding), None
+        if self.novelty and encodings is not None:
+            described = bag_vectors({"bags/encoding": encodings}, True)[:, None]
+        elif self.novelty:
+            features, sizes = block.rows["instances/features"], block.sizes["instances"]
+            described = by_bag(lambda stack: bag_vectors({"instances/features": stack}, True), features, sizes)
+        rows = self._bag_rows(block.bags, scored.scores, described, held_out)
+        return block._replace(rows=rows | (scored.evidence.rows() if scored.evidence else {}))
 
     def prediction_rows(
         self, item: Item, locate: bool, labels: np.ndarray | None = None, held_out: bool = False
@@ -264,17 +296,11 @@ class Model(ABC):
         bag gets the scores of the fit that left it out.
         """
         scores, evidence, attention, encoding = self.score(item, locate)
-        unseen = self._held_out.get(item.bag.digest) if held_out else None
-        scores = scores if unseen is None else unseen.astype(scores.dtype)
-        predicted = self.decision(scores)
+        own = item.rows if encoding is None else {"bags/encoding": encoding}
+        described = bag_vectors(own, "import" in self.recipe)[None] if self.novelty else None
         rows = {name: values for name, values in item.rows.items() if name.startswith("keywords/")}
-        rows |= {"bags/scores": scores, "bags/predicted": predicted.astype(np.int8)}
-        rows["bags/held_out"] = np.array([unseen is not None], np.int8)
-        if self.novelty:
-            described = item.rows if encoding is None else {"bags/encoding": encoding}
-            vectors = bag_vectors(described, "import" in self.recipe)
-            novelty, rows["bags/sketch"] = np.array([self.novelty(vectors)], np.float32), self.novelty.sketch(vectors)
-            rows |= {"bags/novelty": novelty, "bags/unfamiliar": (novelty > 1).astype(np.int8)}
+        rows |= self._bag_rows([item.bag], scores, described, held_out)
+        scores, predicted = rows["bags/scores"], rows["bags/predicted"] > 0
         if "keywords/word" in rows and self.ranks_words:
             best = [rows["keywords/word"][keyword] for keyword, _, _ in self.ranked_words(rows)[:1]]
             rows["bags/word"] = np.array(best or [""], object)

@@ -39,7 +39,7 @@ def bag_vectors(rows: Arrays, imported: bool) -> np.ndarray:
         means = np.stack([widen(grid).mean(axis=(0, 1)) for grid in as_grids(rows, "instances/features")])
         return np.hstack([unit(widen(rows["images/vector"])), unit(means)])
     features = rows["instances/features"]
-    mean = features[:: 1 + len(features) // _MOST_INSTANCES].mean(axis=0, keepdims=True, dtype=np.float64)
+    mean = features[..., :: 1 + features.shape[-2] // _MOST_INSTANCES, :].mean(-2, np.float64, keepdims=True)
     return mean.astype(np.float32) if imported else _narrowed(mean)
 
 
@@ -89,26 +89,28 @@ class Novelty:
         distances = [fitted._distance(rows, owners[kept] != own) for rows, own in zip(each, units[chosen], strict=True)]
         return replace(fitted, threshold=_threshold(np.sort(distances), independent))
 
-    def __call__(self, vectors: np.ndarray) -> float:
-        """The novelty of one bag, from its `bag_vectors`."""
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """The novelty of bags (...), from their `bag_vectors` (..., n, D)."""
         return self._distance(vectors, slice(None)) / float(self.threshold)
 
     def sketch(self, vectors: np.ndarray) -> np.ndarray:
-        """(1, at most 256) int8: the bag's direction from the mean, by which a store of predictions compares bags."""
-        folded = _folded((vectors.mean(axis=0, keepdims=True, dtype=np.float64) - self.mean) * self.scale, _SKETCH)
-        return np.asarray(np.round(127 * folded / (np.abs(folded).max() or 1)), np.int8)
+        """(B, at most 256) int8: each bag's direction from the mean, by which a store of predictions compares bags."""
+        folded = _folded((np.atleast_2d(vectors.mean(axis=-2, dtype=np.float64)) - self.mean) * self.scale, _SKETCH)
+        return np.asarray(np.round(127 * folded / np.abs(folded).max(axis=1, keepdims=True).clip(1e-300)), np.int8)
 
     @cached_property
     def _references(self) -> tuple[np.ndarray, np.ndarray]:
         wide = self.references.astype(np.float32)
-        return wide, (wide * wide).sum(axis=1)
+        return np.ascontiguousarray(-2 * wide.T), (wide * wide).sum(axis=1)
 
-    def _distance(self, vectors: np.ndarray, among: np.ndarray | slice) -> float:
+    def _distance(self, vectors: np.ndarray, among: np.ndarray | slice) -> np.ndarray:
         references, lengths = self._references
         x = ((vectors - self.mean.astype(np.float64)) * self.scale).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
-        squares = ((x * x).sum(axis=1, keepdims=True) + lengths - 2 * (x.astype(np.float32) @ references.T))[:, among]
-        nearest = np.partition(squares, min(NEIGHBOURS, squares.shape[1]) - 1, axis=1)[:, :NEIGHBOURS]
-        return float(np.sqrt(nearest.clip(0)).mean(axis=1).max())
+        squares = (x.astype(np.float32) @ references)[..., among]
+        squares += lengths[among]
+        squares.partition(min(NEIGHBOURS, squares.shape[-1]) - 1)
+        nearest = squares[..., :NEIGHBOURS] + (x * x).sum(axis=-1, keepdims=True)
+        return np.asarray(np.sqrt(nearest.clip(0)).mean(axis=-1).max(axis=-1))
 
 
 def _threshold(distances: np.ndarray, units: int) -> float:

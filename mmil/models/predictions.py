@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from mmil.data.catalog import Bag, Catalog
 from mmil.data.corrections import Correction, with_corrected_labels
 from mmil.errors import InputError, some
 from mmil.models.maps import map_rows
 from mmil.models.model import Model
+from mmil.stores.blocks import Block, bag_bytes, block_of
 from mmil.stores.contents import Header, Item, Source
 from mmil.stores.predictions import stored_rows, with_classes
 
@@ -50,6 +53,16 @@ class Predicted:
 
     def identify(self, index: int) -> Bag:
         return self._bags.identify(index)._replace(corrected=self.catalog.bags[index].corrected)
+
+    def bag_bytes(self) -> np.ndarray | None:
+        plain = "import" in self.header.recipe and not any(bag.corrected for bag in self.catalog.bags)
+        return bag_bytes(self._bags) if plain else None
+
+    def block(self, indices: np.ndarray) -> Block | None:
+        block = block_of(self._bags, indices)
+        if not block or (self._locate and "instances/boxes" in block.rows):
+            return None
+        return self._model.prediction_block(block, self._locate and self._details, self._held_out)
 
     def read(self, index: int) -> Item:
         item = self._bags.read(index)

@@ -6,6 +6,7 @@ Held-out bags choose how they are mixed.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.scaling import standardisation
+from mmil.networks.chunks import CHUNK, LARGE_BAG, InChunks
 from mmil.networks.focus import Focus
 from mmil.networks.pooling import Scored, pool
 
@@ -46,6 +48,7 @@ class Branch(nn.Module):
     mean: Tensor
     scale: Tensor
     whitening: Tensor | None
+    jobs: int | None = 1  # threads that share a very large bag
 
     def __init__(self, spec: Mapping[str, Any], classes: int, members: int, generator: torch.Generator) -> None:
         super().__init__()
@@ -65,6 +68,15 @@ class Branch(nn.Module):
         parts = [((block.float() - self.mean) * self.scale).clamp(-limit, limit).to(dtype) for block in blocks]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
+    def standardised_in_place(self, features: Tensor, dtype: torch.dtype) -> Tensor:
+        """The same in no more room than `features`, which it overwrites if it can. It may then be float16."""
+        dtype = dtype if dtype.itemsize <= features.itemsize else features.dtype
+        fits = dtype.itemsize == features.itemsize
+        out = features.view(dtype) if fits else torch.empty(features.shape, dtype=dtype)
+        for block, its_out in zip(features.split(CHUNK), out.split(CHUNK), strict=True):
+            its_out.copy_(self.standardised(block, dtype))
+        return out.to(self.mean.device)
+
     def whitened(self, standardised: Tensor) -> Tensor:
         """Unit vectors in the whitened space, if the branch has one."""
         if self.whitening is None:
@@ -78,10 +90,13 @@ class Branch(nn.Module):
         x, sizes = bags[0] if len(bags) == 1 else torch.cat(list(bags)), [len(bag) for bag in bags]
         if rng and (rate := self.spec["input_dropout"]):
             x = x * _dropout_mask(x.shape, rate, rng).to(x)
-        if self.hidden:
-            x = self.hidden(x).relu()
-            if rng and (rate := self.spec["dropout"]):  # members share the draw, and a large bag's instances too
-                x = x * _dropout_mask((x.shape[1], x.shape[2] if x.shape[2] < 10_000 else 1), rate, rng).to(x)
+        mask = None
+        if self.hidden and rng and (rate := self.spec["dropout"]):  # members share it, and a large bag's instances too
+            mask = _dropout_mask((self.spec["hidden"], len(x) if len(x) < 10_000 else 1), rate, rng)
+        if len(x) > LARGE_BAG and not x.requires_grad:
+            outputs = InChunks.apply(partial(self.layers, mask=mask), x, self.jobs, *self.parameters())
+        else:
+            outputs = self.layers(x, mask)
         padding = rows = None
         if min(sizes) < max(sizes):  # only the scores are padded, so small bags beside large ones cost next to nothing
             place, ends = np.arange(max(sizes)), np.cumsum(sizes)[:, None]
@@ -89,17 +104,20 @@ class Branch(nn.Module):
             rows = torch.from_numpy(np.minimum(ends - np.array(sizes)[:, None] + place, ends[-1] - 1).ravel()).to(
                 x.device
             )
+        scores, *attention = (outputs if rows is None else outputs.index_select(3, rows)).unflatten(3, (len(bags), -1))
+        return Scored(scores * self.spec["gain"], padding, *attention)
 
-        def by_bag(values: Tensor) -> Tensor:
-            return (values.float() if rows is None else values.float().index_select(2, rows)).unflatten(
-                2, (len(bags), -1)
-            )
-
-        attention = None
+    def layers(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """From instances (n, D) to their scores and any attention, (1 or 2, members, classes, n), in float32."""
+        x = x.float() if x.dtype == torch.float16 else x
+        if self.hidden:
+            x = self.hidden(x).relu_()
+            x = x if mask is None else x * mask.to(x)
+        outputs = [self.out(x)]
         if self.gates and self.attend:
             value, gate = self.gates(x).chunk(2, dim=1)
-            attention = by_bag(self.attend(value.tanh() * gate.sigmoid()))
-        return Scored(by_bag(self.out(x)) * self.spec["gain"], padding, attention)
+            outputs.append(self.attend(value.tanh() * gate.sigmoid()))
+        return torch.stack(outputs).float()
 
 
 def _dropout_mask(shape: Sequence[int], rate: float, rng: torch.Generator) -> Tensor:
@@ -149,7 +167,7 @@ class Network(nn.Module):
 
     def forward(self, bags: Sequence[Inputs], rng: torch.Generator | None = None) -> Tensor:
         """Logits (experts, members, classes, bags)."""
-        return self._pooled(self._scored(bags, rng))
+        return self.pooled(self._scored(bags, rng))
 
     def _scored(self, bags: Sequence[Inputs], rng: torch.Generator | None) -> dict[str, Scored]:
         sets = {}
@@ -165,7 +183,8 @@ class Network(nn.Module):
             sets[FOCUS] = Scored(self.focus([bag[FOCUS] for bag in bags])[..., None], None)
         return sets
 
-    def _pooled(self, sets: dict[str, Scored]) -> Tensor:
+    def pooled(self, sets: dict[str, Scored]) -> Tensor:
+        """Logits (experts, members, classes, bags), from each branch's scores."""
         alone = {name: sets[name].scores[..., 0] for name in (WHOLE, FOCUS) if name in sets}
         others = [scored for name, scored in sets.items() if name not in alone]
         return GAIN * torch.stack([pool(others, self.pooling), *alone.values()]) + self.bias
@@ -177,7 +196,7 @@ class Network(nn.Module):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """One bag's logits (1, classes) and, if `regions`, their `instance_scores` and any attention (n, classes)."""
         sets = self._scored([self.standardised(features)], None)
-        logits = (self.mix @ self._pooled(sets).mean(dim=(1, 3))).cpu().numpy()[None]
+        logits = (self.mix @ self.pooled(sets).mean(dim=(1, 3))).cpu().numpy()[None]
         if not regions:
             return logits, logits[:0], None
         each, _, attention = sets["regions"]

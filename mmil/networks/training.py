@@ -5,9 +5,10 @@ pieces by its bags' sizes alone, and their gradients are summed in order: thread
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -15,17 +16,21 @@ from torch import Tensor
 
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import Arrays
+from mmil.compute.ragged import runs
 from mmil.compute.threads import workers
 from mmil.messages import progress
 from mmil.networks.adamw import AdamW, Group
+from mmil.networks.chunks import LARGE_BAG
 from mmil.networks.loss import Loss
 from mmil.networks.network import FOCUS, Inputs, Network
 
 SMOOTHING = 0.1  # of the softmax's targets
 _MIX_PRIOR, _OFFSET_PRIOR = 4.0, 1.0  # how firmly the experts are held to equal shares, and the classes to no offset
 _NOISE = 1.1  # an epoch this close to the least error is as good, and being later is better
-_PIECE_VALUES = 3_200_000
+_PIECE_VALUES, _LEAST_WIDTH = 3_200_000, 256
 _BIAS_SPEED = 15  # the bag's bias has far to go, and one weight to do it with
+
+R = TypeVar("R")
 
 
 class Bags(NamedTuple):
@@ -44,9 +49,25 @@ class Schedule:
     weight_decay: float
 
 
-def _pieces(chosen: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
-    """Runs of bags that hold about `_PIECE_VALUES` together."""
-    return np.split(chosen, 1 + np.flatnonzero(np.diff((np.cumsum(values[chosen]) - values[chosen]) // _PIECE_VALUES)))
+class _Pieces:
+    """Cuts a series of bags into pieces of about `_PIECE_VALUES`, and works through those on threads."""
+
+    def __init__(self, network: Network, bags: Bags, pool: Executor, jobs: int | None) -> None:
+        first = next(iter(network.branches.values()))
+        first.jobs, self._pool = jobs, pool
+        self._large = bags.values > LARGE_BAG * first.spec["dimension"]
+        # The hidden layers of narrow instances take more room than their inputs.
+        self._costs = bags.values * max(1, _LEAST_WIDTH // first.spec["dimension"])
+        self._costs[self._large] = np.maximum(self._costs[self._large], _PIECE_VALUES)
+
+    def of(self, chosen: np.ndarray) -> list[np.ndarray]:
+        return [chosen[run] for run in runs(self._costs[chosen], _PIECE_VALUES)]
+
+    def map(self, function: Callable[[int], R], pieces: list[np.ndarray]) -> Iterator[R]:
+        """`function` of each piece's number. A very large bag has all the threads, and a signal soon stops it."""
+        shared = [number for number, piece in enumerate(pieces) if not self._large[piece[0]]]
+        yield from (self._pool.map if len(shared) > 1 else map)(function, shared)
+        yield from (function(number) for number, piece in enumerate(pieces) if self._large[piece[0]])
 
 
 def held_out(network: Network, bags: Bags) -> Tensor:
@@ -85,24 +106,26 @@ def train(
     part = "finetune" if upstream[0] else "network"
     state = _State(optimiser, checkpoint.saved(part))
 
-    def gradient(piece: np.ndarray, piece_seed: int) -> tuple[Sequence[Tensor], float]:
-        logits = network([bags.inputs(i) for i in piece], torch.Generator().manual_seed(int(piece_seed)))
+    def gradient(number: int) -> tuple[Sequence[Tensor], float]:
+        piece = pieces[number]
+        logits = network([*map(bags.inputs, piece.tolist())], torch.Generator().manual_seed(int(seeds[number])))
         losses, out = loss(logits, piece).sum(dim=0), held[:, piece].to(logits.device)
         gradients = torch.autograd.grad(losses[~out].sum() / schedule.batch, weights, materialize_grads=True)
         return gradients, float(loss.error(logits.detach(), piece).mean(dim=0)[out].sum())
 
     with workers(jobs) as pool:
+        cutter = _Pieces(network, bags, pool, jobs)
         for epoch in progress(range(schedule.epochs), schedule.epochs, "training", "epochs"):
             if state.has_stalled(max(3, schedule.epochs // 4)):
                 break
             order = np.array_split(rng.permutation(len(bags.fold)), batches)
             for step, batch in enumerate(progress(order, batches, "epoch", "steps"), epoch * batches):
-                pieces = _pieces(batch, bags.values)
+                pieces = cutter.of(batch)
                 seeds = rng.integers(2**62, size=len(pieces))
                 if step < state.steps:  # done before the checkpoint, but the draws must be made again
                     continue
                 total: list[Tensor] = []
-                for gradients, error in (pool.map if len(pieces) > 1 else map)(gradient, pieces, seeds):
+                for gradients, error in cutter.map(gradient, pieces):
                     state.error += error
                     total = [*map(torch.add, total, gradients)] if total else list(gradients)
                 optimiser.step(total, 1 - step / (batches * schedule.epochs))
@@ -153,13 +176,16 @@ def mix_experts(network: Network, bags: Bags, jobs: int | None) -> np.ndarray:
     validated = np.flatnonzero(bags.fold < network.members)
     logits = torch.full((len(network.mix), *bags.labels.T.shape), torch.nan)
 
-    def score(piece: np.ndarray) -> None:
+    def score(number: int) -> None:
+        piece = pieces[number]
         with torch.no_grad():
-            members = network([bags.inputs(i) for i in piece]).cpu()
+            members = network([*map(bags.inputs, piece.tolist())]).cpu()
         logits[:, :, piece] = members.transpose(1, 2)[:, :, bags.fold[piece], range(len(piece))]
 
     with workers(jobs) as pool:
-        list(pool.map(score, _pieces(validated, bags.values)))
+        cutter = _Pieces(network, bags, pool, jobs)
+        pieces = cutter.of(validated)
+        list(cutter.map(score, pieces))
     if len(network.mix) > 1:
         mix, offsets = _stacked(logits[:, :, validated], Loss(bags.labels, bags.exclusive), validated)
         logits += offsets / mix.sum()

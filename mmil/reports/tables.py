@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from mmil.data.catalog import Catalog
 from mmil.errors import InputError
 from mmil.geometry.lengths import mask_length
+from mmil.stores.blocks import Block
 from mmil.stores.contents import Item
-from mmil.stores.predictions import Prediction
+from mmil.stores.predictions import Prediction, label_names
 
 Rows = Iterator[Sequence[object]]
 BOX = ("x0", "y0", "x1", "y1")
@@ -19,6 +23,14 @@ def score_columns(classes: list[str]) -> list[str]:
 def prediction_row(prediction: Prediction) -> Sequence[object]:
     """A bag's name, its labels and its scores."""
     return prediction.bag.name, ";".join(prediction.labels), *prediction.scores
+
+
+def prediction_rows(block: Block, catalog: Catalog, *more: np.ndarray) -> Rows:
+    """`prediction_row` of each bag, and then its value in any `more` columns."""
+    predicted, scores = [*map(tuple, block.rows["bags/predicted"].tolist())], block.rows["bags/scores"].T
+    labels = {row: ";".join(label_names(np.array(row), catalog)) for row in {*predicted}}
+    columns = scores.tolist() if scores.dtype == np.float64 else scores  # as float64, a float32 prints more digits
+    return zip((bag.name for bag in block.bags), map(labels.get, predicted), *columns, *more, strict=True)
 
 
 def best_box_rows(item: Item, classes: list[str]) -> Rows:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from mmil.compute.groups import from_group
+from mmil.compute.ragged import by_bag
 from mmil.data.catalog import Bag
 from mmil.geometry.boxes import centres
 from mmil.sources.instances import Instances
+from mmil.stores.blocks import Block
 from mmil.stores.contents import Header
 
 Encoder = Callable[[Bag, Instances], tuple[np.ndarray, np.ndarray]]
@@ -23,6 +25,22 @@ def encoder(header: Header) -> Encoder:
     def apply(bag: Bag, instances: Instances) -> tuple[np.ndarray, np.ndarray]:
         responses = codebook.responses(instances.features)
         return pyramid_max(responses, _positions(bag, instances), levels)[None], responses
+
+    return apply
+
+
+def block_encoder(header: Header) -> Callable[[Block], Block] | None:
+    """The same encodings for many bags at once, if they are imported and have no pyramid."""
+    from mmil.codebooks.codebook import Codebook
+
+    if "import" not in header.recipe or header.recipe["encode"]["levels"] > 1:
+        return None
+    codebook = from_group(Codebook, header.learnt, "codes")
+
+    def apply(block: Block) -> Block:
+        features, sizes = block.rows["instances/features"], block.sizes["instances"]
+        encodings = by_bag(lambda stack: codebook.responses(stack).max(axis=1), features, sizes)
+        return Block(block.bags, {"bags/encoding": encodings}, {})
 
     return apply
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from mmil.compute.threads import alongside, in_order
 from mmil.errors import InputError
+from mmil.features.backbones.settings import has_tokens
 from mmil.messages import log, progress
 from mmil.sources.instances import instance_counts, instances_of
 from mmil.sources.selection import Training
+from mmil.stores.blocks import block_of, in_runs
 from mmil.stores.contents import Arrays, Item, Source, stacked
 from mmil.stores.reading import Store
 
@@ -103,10 +105,22 @@ class TrainingRows:
         from mmil.compute.halves import aligned_zeros, padded
 
         rows, bags = aligned_zeros((self.offsets[-1], padded(self.dimension + 1)), np.float16), len(self.offsets) - 1
+        sampler, plain = self._sampler, not has_tokens(self._store.recipe)
 
-        def fill(position: int) -> None:
-            start, stop = self.offsets[position : position + 2]
-            features = self._sampler.draw(position, stop - start)["features"]
+        def fill(run: np.ndarray) -> int:
+            first = np.searchsorted(sampler.indices, run[0])
+            positions = range(first, first + len(run))
+            start, stop = self.offsets[[positions.start, positions.stop]]
+            whole = plain and stop - start == sampler.counts[positions.start : positions.stop].sum()
+            if whole and (block := block_of(self._store, run)):
+                write(block.rows["instances/features"], start, stop)
+            else:
+                for position in positions:
+                    start, stop = self.offsets[position : position + 2]
+                    write(sampler.draw(position, stop - start)["features"], start, stop)
+            return len(run)
+
+        def write(features: np.ndarray, start: int, stop: int) -> None:
             if fitted:
                 fitted.write_rows(features, rows[start:stop])
             elif features.dtype == np.float16 or np.abs(features).max() < 6e4:
@@ -116,6 +130,6 @@ class TrainingRows:
                     f"{self._store.path}: its values are too large for --no-condition; leave that option out"
                 )
 
-        for _ in progress(in_order(fill, range(bags), jobs), bags, "reading", "bags"):
+        for _ in progress(in_order(fill, in_runs(self._store, sampler.indices), jobs), bags, "reading", "bags", int):
             pass
         return rows

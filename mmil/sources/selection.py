@@ -33,9 +33,10 @@ def parts_of(catalog: Catalog, store: Path, split: SplitTable | None, *histories
     if split:
         return _with_added_labels(_from_table(catalog, store, split), catalog)
     bags = catalog.bags
-    candidates = [[history.split.get((bag.name, bag.digest), "") for bag in bags] for history in histories]
-    found = next((parts for parts in (*candidates, [bag.split for bag in bags]) if any(parts)), None)
-    return None if found is None else _with_added_labels(np.array(found), catalog)
+    for known in (history.split for history in histories if history.split):
+        if any(parts := [known.get((bag.name, bag.digest), "") for bag in bags]):
+            return _with_added_labels(np.array(parts), catalog)
+    return _with_added_labels(np.array(parts), catalog) if any(parts := [bag.split for bag in bags]) else None
 
 
 def _with_added_labels(parts: np.ndarray, catalog: Catalog) -> np.ndarray:
@@ -134,12 +135,12 @@ def bags_to_fit(source: Stored, split: SplitTable | None, usable: np.ndarray) ->
 def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: np.ndarray | None) -> Training:
     """The training bags, with a history to which they and the split have been added."""
     upstream, bags = source.header.history, source.catalog.bags
-    history = History(
-        upstream.digests.union(*(bag.digests() for bag in taken.bags)),
+    history = History.of(
+        upstream.digests | {each.digest for bag in taken.bags for each in (bag, *bag.images)},
         upstream.groups | {bag.group for bag in taken.bags if bag.group},
         {}
         if parts is None
-        else {(bag.name, bag.digest): str(part) for bag, part in zip(bags, parts, strict=True) if part},
+        else {(bag.name, bag.digest): part for bag, part in zip(bags, parts.tolist(), strict=True) if part},
         upstream.appearances | {image.appearance for bag in taken.bags for image in bag.images if image.appearance},
         upstream.corrections,
     )

@@ -1,5 +1,6 @@
 """Files of vectors as a source of bags."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -13,7 +14,8 @@ from mmil.data.slide_tables import SUFFIX
 from mmil.data.vector_bags import VectorFile, csv_file, numpy_file, torch_file
 from mmil.errors import InputError, UnreadableError, some
 from mmil.messages import count, log
-from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays, stacked
+from mmil.stores.blocks import Block
+from mmil.stores.contents import Arrays, Header, Item, digest_of_arrays, digests_of_rows, stacked
 from mmil.stores.slides import slide_file
 
 # The first of these that finds a bag reads the folder: CLAM's pt_files repeat its h5_files, and a CSV may be anything.
@@ -100,6 +102,28 @@ class Vectors:
 
     def identify(self, index: int) -> Bag:
         return self.read(index).bag
+
+    def bag_bytes(self) -> np.ndarray | None:
+        if self._boxes or max(map(len, self._files)) > 1:
+            return None
+        return 4 * np.array([math.prod(file.shape) for each in self._files for file in each.values()])
+
+    def block(self, indices: np.ndarray) -> Block | None:
+        """None if any of them is to be skipped, which `read` then explains."""
+        files = [file for index in indices.tolist() for file in self._files[index].values()]
+        if any(map(_unusable, files)):
+            return None
+        try:
+            each = [file.read()[0] for file in files]
+        except (UnreadableError, OSError):
+            return None
+        with np.errstate(over="ignore"):
+            features, sizes = np.concatenate(each, dtype=self._dtype, casting="unsafe"), np.array([*map(len, each)])
+        if not np.isfinite(features).all():
+            return None
+        digests = digests_of_rows("instances/features", features, sizes)
+        bags = [self.catalog.bags[i]._replace(digest=digest) for i, digest in zip(indices, digests, strict=True)]
+        return Block(bags, {"instances/features": features}, {"instances": sizes})
 
     def read(self, index: int) -> Item:
         bag, parts, skipped = self.catalog.bags[index], [], []

@@ -8,7 +8,7 @@ from mmil.engine.sharding import sharded
 from mmil.errors import InputError
 from mmil.options import Help, Jobs, Out, ShardOption, stage
 from mmil.sources.derived import Derived
-from mmil.sources.encodings import encoder
+from mmil.sources.encodings import block_encoder, encoder
 from mmil.sources.instances import instances_of
 from mmil.stores.compatibility import require_made_alike
 from mmil.stores.contents import Arrays, Item, digest_of_arrays
@@ -43,4 +43,5 @@ def encode(
         def compute(item: Item) -> Arrays:
             return {"bags/encoding": apply(item.bag, instances_of(item, header.recipe, windows=True))[0]}
 
-        return write_store(Derived(sharded(store, shard), header, compute), out, [codebook], jobs)
+        encodings = Derived(sharded(store, shard), header, compute, compute_block=block_encoder(header))
+        return write_store(encodings, out, [codebook], jobs)

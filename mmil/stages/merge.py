@@ -49,8 +49,8 @@ def merge(
                 if output.up_to_date(stores[0].header, catalog):
                     return out
                 output.require_space(sum(path.stat().st_size for path in shards))
-                places = [Place(stores[i].path, bag) for i, bag in order]
-                writer = concatenate(output, stores[0].kind, places, opened.__getitem__)
+                places = [Place(stores[i].path, range(bag, bag + 1)) for i, bag in order]
+                writer = concatenate(output, stores[0].header, catalog, places, opened.__getitem__)
                 writer.finish(stores[0].header, catalog)
                 output.publish(writer.path)
     log.info(f"{out}: {count(len(order), 'bag')} from {count(len(shards), 'shard')}{skipped_note(catalog.skipped)}")

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from itertools import accumulate, compress
+from functools import partial
+from itertools import chain, compress
 from pathlib import Path
 from typing import Annotated, NamedTuple, Unpack
 
 import numpy as np
 
-from mmil.data.tables import table_bytes
+from mmil.data.tables import table_bytes, table_lines
 from mmil.engine.per_bag import Pass, write_store
 from mmil.engine.sharding import write_record
 from mmil.errors import InputError, some
@@ -18,12 +19,13 @@ from mmil.models.model import Model
 from mmil.models.options import MovedBackbone
 from mmil.models.predictions import Predicted
 from mmil.options import Device, Help, Jobs, Precision, ShardOption, stage
-from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, best_box_rows, instance_places, prediction_row, score_columns
+from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, best_box_rows, instance_places, prediction_rows, score_columns
 from mmil.sources.derived import Derived
 from mmil.sources.keyword_options import KeywordOptions
-from mmil.stores.contents import Arrays, Header, Item
+from mmil.stores.blocks import Block
+from mmil.stores.contents import Header, Item
 from mmil.stores.outputs import claim, claim_text
-from mmil.stores.predictions import STORE_SUFFIXES, Prediction, is_unfamiliar, stored_rows, strangest_first
+from mmil.stores.predictions import STORE_SUFFIXES, stored_rows, strangest_first
 from mmil.stores.reading import Store
 
 
@@ -55,16 +57,16 @@ def predict(
         out.suffix.lower() in STORE_SUFFIXES,
     )
     scores = score_columns(loaded.classes)
-    wanted: list[tuple[Path | None, list[str], list[str], _RowsOf]] = [
+    wanted: list[tuple[Path | None, list[str], list[str], _LinesOf]] = [
         (
             None if to_store else out,
             ["name", "label"],
             scores + ["unfamiliar"] * unfamiliar,
-            _marked if unfamiliar else _predictions,
+            partial(_predictions, marked=unfamiliar),
         ),
-        (boxes, [*BOX_COLUMNS], [], _own_boxes if use_labels else _boxes),
-        (instances, ["name", "instance", "image", *BOX], scores, _instances),
-        (words, ["name", "keyword", "class", "score"], [], _words),
+        (boxes, [*BOX_COLUMNS], [], _bag_by_bag(_own_boxes if use_labels else _boxes)),
+        (instances, ["name", "instance", "image", *BOX], scores, _bag_by_bag(_instances)),
+        (words, ["name", "keyword", "class", "score"], [], _bag_by_bag(_words)),
     ]
     tables = [_Table(path, fixed, more, rows) for path, fixed, more, rows in wanted if path]
     for table in tables:
@@ -105,14 +107,14 @@ def predict(
     return out
 
 
-_RowsOf = Callable[[Item, Model], Iterable[Sequence[object]]]
+_LinesOf = Callable[[Block, Model], list[bytes]]  # all the lines of each bag
 
 
 class _Table(NamedTuple):
     path: Path
     columns: list[str]
     scores: list[str]
-    rows: _RowsOf
+    lines: _LinesOf
 
     @property
     def header(self) -> bytes:
@@ -129,15 +131,17 @@ def _write_tables(
 ) -> list[str]:
     """Write the tables, and the store if one is wanted too, from one pass. Returns the unfamiliar bags' names."""
 
-    def with_lines(item: Item) -> Arrays:
-        """Each table's lines, one after the other, so that they are kept and resumed like any rows."""
-        texts = [table_bytes(table.rows(item, model)) for table in tables]
+    def with_lines(block: Block) -> Block:
+        """Each bag's lines of each table, one after the other, so that they are kept and resumed like any rows."""
+        texts = [table.lines(block, model) for table in tables]
+        lengths = np.array([[*map(len, each)] for each in texts]).T
         lines = {
-            "instances/text": np.frombuffer(b"".join(texts), np.uint8),
-            "bags/lengths": np.array([[*map(len, texts)]]),
-            "bags/marked": np.array([is_unfamiliar(item.rows)], np.int8),
+            "instances/text": np.frombuffer(b"".join(chain.from_iterable(zip(*texts, strict=True))), np.uint8),
+            "bags/lengths": lengths,
+            "bags/marked": block.rows.get("bags/unfamiliar", np.zeros(len(lengths), np.int8)),
         }
-        return lines | (stored_rows(item.rows) if store else {})
+        rows = lines | (stored_rows(block.rows) if store else {})
+        return block._replace(rows=rows, sizes=block.sizes | {"instances": lengths.sum(axis=1)})
 
     recipe, labelled = predicted.header.recipe, predicted.use_labels
     wanted = {"columns": [table.columns + table.scores[len(model.classes) :] for table in tables], "store": bool(store)}
@@ -145,23 +149,26 @@ def _write_tables(
     with ExitStack() as stack:
         whole = store and stack.enter_context(claim(store, "predictions", inputs))
         claimed = [stack.enter_context(claim_text(table.path, table.start, inputs)) for table in tables]
-        lengths = [[file.write(table.header) for table, (_, file) in zip(tables, claimed, strict=True)]]
-        done = stack.enter_context(Pass(Derived(predicted, header, with_lines), claimed[0][0], jobs, True, labelled))
+        lengths = [np.array([[file.write(table.header) for table, (_, file) in zip(tables, claimed, strict=True)]])]
+        lined = Derived(predicted, header, lambda item: with_lines(Block.of(item)).rows, compute_block=with_lines)
+        done = stack.enter_context(Pass(lined, claimed[0][0], jobs, True, labelled))
         writer = whole and whole.writer("predictions")
-        for item, place in done.bags():
-            rows = dict(item.rows or done.rows(place))
-            strange += [item.bag.name] * int(rows.pop("bags/marked")[0])
-            lengths.append(rows.pop("bags/lengths")[0].tolist())
-            for (_, file), end, length in zip(claimed, accumulate(lengths[-1]), lengths[-1], strict=True):
-                file.write(rows["instances/text"][end - length : end].data)
+        for block, place in done.blocks():
+            rows, sizes = (block if block.rows else done.reread(place))[1:3]
+            rows = dict(rows)
+            strange += [bag.name for bag in compress(block.bags, rows.pop("bags/marked").tolist())]
+            lengths.append(rows.pop("bags/lengths"))
+            owner = np.repeat(np.tile(np.arange(len(tables), dtype=np.int8), len(block.bags)), lengths[-1].ravel())
+            for number, (_, file) in enumerate(claimed):
+                file.write(rows["instances/text"][owner == number].data)
             if writer:
-                writer.append(stored_rows(rows))
+                writer.append(stored_rows(rows), sizes, len(block.bags))
         if whole and writer:
             writer.finish(predicted.header, done.catalog)
             whole.publish(writer.path)
     catalog = done.catalog
     settings = {name: value for name, value in recipe["predict"].items() if name not in ("keywords", "objects")}
-    for table, its_lengths in zip(tables, zip(*lengths, strict=True), strict=True) if catalog.shard else ():
+    for table, its_lengths in zip(tables, np.concatenate(lengths).T, strict=True) if catalog.shard else ():
         write_record(
             table.path, {"predict": settings | {"columns": table.header.decode()}}, catalog, table.start, its_lengths
         )
@@ -173,12 +180,12 @@ def _write_tables(
     return strange
 
 
-def _predictions(item: Item, model: Model) -> Rows:
-    yield prediction_row(Prediction.of(item, model.catalog))
+def _predictions(block: Block, model: Model, marked: bool) -> list[bytes]:
+    return table_lines(prediction_rows(block, model.catalog, *([block.rows["bags/unfamiliar"]] if marked else [])))
 
 
-def _marked(item: Item, model: Model) -> Rows:
-    return ((*row, int(is_unfamiliar(item.rows))) for row in _predictions(item, model))
+def _bag_by_bag(rows: Callable[[Item, Model], Iterable[Sequence[object]]]) -> _LinesOf:
+    return lambda block, model: [table_bytes(rows(item, model)) for item in block.items()]
 
 
 def _boxes(item: Item, model: Model) -> Rows:

@@ -3,7 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
+from functools import partial
+from itertools import chain, pairwise, repeat
+from operator import attrgetter
 from typing import Any
 
 import h5py
@@ -22,8 +24,8 @@ def catalog_arrays(catalog: Catalog) -> Arrays:
     return {
         "classes": text(catalog.classes),
         "bags/labels": catalog.labels,
-        **{f"bags/{name}": text(getattr(bag, name) for bag in bags) for name in ("name", "digest", "group", "split")},
-        "bags/image_offsets": np.cumsum([0, *(len(bag.images) for bag in bags)], dtype=np.int64),
+        **{f"bags/{name}": text(map(attrgetter(name), bags)) for name in ("name", "digest", "group", "split")},
+        "bags/image_offsets": np.cumsum([0, *map(len, map(attrgetter("images"), bags))], dtype=np.int64),
         "images/path": text(image.path for image in images),
         "images/digest": text(image.digest for image in images),
         "images/size": np.array([image.size for image in images], np.int32).reshape(-1, 2),
@@ -127,15 +129,13 @@ def read_catalog(file: h5py.File) -> Catalog:
             image._replace(appearance=row.tobytes()) if known else image
             for image, row, known in zip(images, rows, rows.any(axis=1), strict=True)
         ]
-    offsets = file["bags/image_offsets"][:].tolist()
-    shard = read_shard(file.attrs)
-    columns = "name", "group", "split", "digest", *(["place"] if shard else [])
-    bags = [
-        Bag(name, tuple(images[offsets[i] : offsets[i + 1]]), *rest)
-        for i, (name, *rest) in enumerate(table_rows(file, "bags", *columns))
-    ]
-    if "bags/corrected" in file:
-        bags = [bag._replace(corrected=how) for bag, how in zip(bags, values_of(file["bags/corrected"]), strict=True)]
+    offsets, shard = file["bags/image_offsets"][:].tolist(), read_shard(file.attrs)
+    owned = [tuple(images[start:stop]) for start, stop in pairwise(offsets)] if images else repeat(())
+    names, *others = (values_of(file["bags"][name]).tolist() for name in ("name", "group", "split", "digest"))
+    places = file["bags/place"][:].tolist() if shard else repeat(-1)
+    corrected = values_of(file["bags/corrected"]).tolist() if "bags/corrected" in file else repeat("")
+    fields = zip(names, owned, *others, places, corrected, strict=False)
+    bags = [*map(partial(tuple.__new__, Bag), fields)]  # as `Bag._make` does, with no call into Python
     skipped = [Skipped(*entry) for entry in table_rows(file, "skipped", *Skipped._fields)]
     classes, labels = values_of(file["classes"]).tolist(), file["bags/labels"][:]
     categories = {label: json.loads(id) for label, id in _rows_if_any(file, "truth/category_ids", "label", "id")}

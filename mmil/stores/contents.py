@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -84,3 +85,9 @@ def digest_of_arrays(arrays: Arrays) -> str:
         return json.dumps(values.tolist()).encode() if values.dtype == object else values.tobytes()
 
     return digest_of(b"".join(name.encode() + content(arrays[name]) for name in sorted(arrays)))
+
+
+def digests_of_rows(name: str, values: np.ndarray, sizes: np.ndarray) -> list[str]:
+    """`digest_of_arrays` of each bag's own rows of one numeric array."""
+    start, content, edges = name.encode(), values.tobytes(), np.cumsum([0, *sizes]) * values[0].nbytes
+    return [digest_of(start + content[low:high]) for low, high in pairwise(edges.tolist())]

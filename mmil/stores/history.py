@@ -1,15 +1,18 @@
 """What the fitted stages have seen, and where that lies in a store."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
 import numpy as np
 
-from mmil.compute.groups import Arrays, as_group, from_group, from_optional_group
+from mmil.compute.groups import Arrays, as_group, from_optional_group
 from mmil.data.catalog import Bag, Catalog
 from mmil.data.corrections import Correction
 from mmil.data.splits import chains_of_near_copies
+
+Split = dict[tuple[str, str], str]  # "train" or "test", by name and digest
 
 
 @dataclass
@@ -50,11 +53,41 @@ class _Corrections:
 class History:
     """The bags that the fitted stages so far have seen, and the split and corrections that the last one used."""
 
-    digests: set[str] = field(default_factory=set)
-    groups: set[str] = field(default_factory=set)
-    split: dict[tuple[str, str], str] = field(default_factory=dict)  # "train" or "test", by name and digest
-    appearances: set[bytes] = field(default_factory=set)
+    stored: Arrays = field(default_factory=dict)  # left so until it is asked about: most stages only pass it on
     corrections: tuple[Correction, ...] = ()
+
+    @classmethod
+    def of(
+        cls, digests: set[str], groups: set[str], split: Split, looks: set[bytes], corrections: tuple[Correction, ...]
+    ) -> Self:
+        seen = _Seen(np.array(sorted(digests), object), np.array(sorted(groups), object))
+        if looks:
+            seen.appearance = np.frombuffer(b"".join(sorted(looks)), np.uint8).reshape(len(looks), -1)
+        columns = [name for name, _ in split], [digest for _, digest in split], [*split.values()]
+        table = _Split(*(np.array(column, object) for column in columns))
+        history = cls(as_group(seen, "seen") | as_group(table, "split"), corrections)
+        history.split = split
+        return history
+
+    def _column(self, name: str) -> list[str]:
+        return list(self.stored[name].tolist()) if self.stored else []
+
+    @cached_property
+    def digests(self) -> set[str]:
+        return {*self._column("seen/digest")}
+
+    @cached_property
+    def groups(self) -> set[str]:
+        return {*self._column("seen/group")}
+
+    @cached_property
+    def split(self) -> Split:
+        keys = zip(self._column("split/name"), self._column("split/digest"), strict=True)
+        return dict(zip(keys, self._column("split/part"), strict=True))
+
+    @cached_property
+    def appearances(self) -> set[bytes]:
+        return {row.tobytes() for row in self.stored.get("seen/appearance", ())}
 
     def saw(self, bag: Bag) -> bool:
         """Whether a fit saw this bag, a byte-identical copy of one of its images, or its group."""
@@ -73,23 +106,9 @@ class History:
         return found
 
     def arrays(self) -> Arrays:
-        corrections = as_group(_Corrections.of(self.corrections), "corrections") if self.corrections else {}
-        if not self.digests:
-            return corrections
-        seen = _Seen(np.array(sorted(self.digests), object), np.array(sorted(self.groups), object))
-        if self.appearances:
-            rows = np.frombuffer(b"".join(sorted(self.appearances)), np.uint8)
-            seen.appearance = rows.reshape(len(self.appearances), -1)
-        table = np.array([(*key, part) for key, part in self.split.items()], object).reshape(-1, 3)
-        return as_group(seen, "seen") | as_group(_Split(*table.T.copy()), "split") | corrections
+        return self.stored | (as_group(_Corrections.of(self.corrections), "corrections") if self.corrections else {})
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        table = from_optional_group(_Corrections, arrays, "corrections")
-        corrections = table.rows() if table else ()
-        if "seen/digest" not in arrays:
-            return cls(corrections=corrections)
-        seen, split = from_group(_Seen, arrays, "seen"), from_group(_Split, arrays, "split")
-        parts = dict(zip(zip(split.name, split.digest, strict=True), split.part, strict=True))
-        appearances = set() if seen.appearance is None else {row.tobytes() for row in seen.appearance}
-        return cls({*seen.digest}, {*seen.group}, parts, appearances, corrections)
+    def from_arrays(cls, stored: Arrays, corrections: Arrays) -> Self:
+        table = from_optional_group(_Corrections, corrections, "corrections")
+        return cls(stored, table.rows() if table else ())

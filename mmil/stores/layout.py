@@ -13,6 +13,7 @@ from mmil.stores.contents import Arrays, Header
 from mmil.stores.history import History
 
 FORMAT, FORMAT_VERSION = "mmil", 2
+WRITTEN = "bags_written"  # an attribute of a part that is still growing: how many of its bags have their rows
 
 # Tables with any number of rows for each bag, and the dataset that says which rows are whose.
 OFFSETS = {
@@ -43,7 +44,9 @@ def storable(values: np.ndarray) -> np.ndarray:
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> np.ndarray:
     """Read a dataset, with text as `str`."""
-    return np.asarray((dataset.asstr() if dataset.dtype.kind == "O" else dataset)[where])
+    if dataset.dtype.kind != "O" or not dataset.ndim or not dataset.size:
+        return np.asarray((dataset.asstr() if dataset.dtype.kind == "O" else dataset)[where])
+    return np.asarray(dataset.astype(np.dtypes.StringDType())[where], object)  # h5py decodes these twice as fast
 
 
 def datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
@@ -77,9 +80,9 @@ def attributes(header: Header, catalog: Catalog) -> dict[str, Any]:
 
 def read_header(file: h5py.File) -> Header:
     learnt = {name: values_of(data) for name, data in datasets(file).items() if name.split("/")[0] not in _NOT_LEARNT}
-    groups = "seen/", "split/", "corrections/"
-    seen = {name: values_of(data) for name, data in datasets(file).items() if name.startswith(groups)}
-    return Header(file.attrs["kind"], json.loads(file.attrs["recipe"]), learnt, History.from_arrays(seen))
+    seen = {name: values_of(data) for name, data in datasets(file).items() if name.startswith(("seen/", "split/"))}
+    table = {name: values_of(data) for name, data in datasets(file).items() if name.startswith("corrections/")}
+    return Header(file.attrs["kind"], json.loads(file.attrs["recipe"]), learnt, History.from_arrays(seen, table))
 
 
 def table_rows(file: h5py.File, table: str, *columns: str) -> Iterable[tuple[Any, ...]]:

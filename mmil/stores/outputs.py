@@ -57,10 +57,27 @@ class Output:
             writer.finish(header, catalog)
             self.parts.append(writer.path.rename(part_of(writer)))
 
+    def reopened(self, part: Path, kind: str, bags: int) -> Writer:
+        """A writer that goes on from a part's first `bags`."""
+        self._writers.append(Writer(part, kind, bags))
+        return self._writers[-1]
+
+    @uninterrupted()
+    def keep_growing(self, writer: Writer, header: Header, catalog: Catalog) -> None:
+        """Keep what a writer holds so far as a part, and leave it open."""
+        writer.save(header, catalog)
+        if writer.path not in self.parts:
+            writer.path = writer.path.rename(part_of(writer))
+            self.parts.append(writer.path)
+
+    def discard_part(self, part: Path) -> None:
+        self.parts.remove(part)
+        part.unlink(missing_ok=True)
+
     def discard_parts(self, keep: int = 0) -> None:
         """Delete all parts but the newest `keep`."""
         while len(self.parts) > keep:
-            self.parts.pop(0).unlink(missing_ok=True)
+            self.discard_part(self.parts[0])
 
     def checkpoint(self, header: Header, catalog: Catalog) -> Checkpoint:
         """The saved state of the fit that `header` describes, if an earlier run left one, and a way to save more."""

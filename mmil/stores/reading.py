@@ -10,10 +10,12 @@ from typing import Self
 import h5py
 import numpy as np
 
+from mmil.compute.ragged import rows_of
 from mmil.data.catalog import Bag, Catalog
 from mmil.data.shards import require_whole
 from mmil.errors import InputError
 from mmil.stores import catalogs, layout
+from mmil.stores.blocks import Block
 from mmil.stores.chunks import ChunkReader
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
 from mmil.stores.kinds import KINDS
@@ -22,6 +24,8 @@ from mmil.stores.seal import marked_kinds, seal_is_broken
 _BLOCK_BYTES, _CACHED_BLOCKS, _MIN_BAGS_PER_BLOCK = 2**17, 512, 16  # small bags are read in blocks, which are cached
 _VERIFIED_BYTES = 2**22  # at a time
 _TEXT_BYTES = 500  # what reading a string costs
+_LEAST_ROW_BYTES = 128  # that an instance counts for in a block, since what is computed from it takes room too
+_SPARSEST = 64  # times as many rows as are wanted, which may be read for a block
 
 
 class DamagedStoreError(InputError):
@@ -173,8 +177,7 @@ class Store:
     def _layout(self, name: str) -> tuple[list[int], int]:
         """Where each bag's rows start, and how many bags to read together: a call to HDF5 costs as much as 100 KB."""
         offsets, data = self.offsets[name.partition("/")[0]], self._datasets[name]
-        size = data.size * (_TEXT_BYTES if data.dtype.kind == "O" else data.dtype.itemsize)
-        self._layouts[name] = offsets.tolist(), _BLOCK_BYTES * len(offsets) // (1 + size)
+        self._layouts[name] = offsets.tolist(), _BLOCK_BYTES * len(offsets) // (1 + _bytes_of(data))
         return self._layouts[name]
 
     def identify(self, index: int) -> Bag:
@@ -190,5 +193,43 @@ class Store:
         return Item(self.catalog.bags[index], self.rows(index))
 
     def provisional(self) -> set[int]:
-        """The bags that a rerun should try again, though they have rows."""
-        return {*np.flatnonzero(self.array(PROVISIONAL)).tolist()} if PROVISIONAL in self._datasets else set()
+        """The bags that a rerun should try again, though they are listed."""
+        bags = len(self._datasets["bags/labels"])
+        marked = np.flatnonzero(self.array(PROVISIONAL)).tolist() if PROVISIONAL in self._datasets else ()
+        return {*marked, *range(self.attributes.get(layout.WRITTEN, bags), bags)}
+
+    @property
+    def can_grow(self) -> bool:
+        """Whether a `Writer` can add bags to it."""
+        grows = all(self._datasets[name].maxshape[0] is None for name in self._columns)
+        return grows and self.attributes["format_version"] == layout.FORMAT_VERSION
+
+    def bag_bytes(self) -> np.ndarray:
+        """(B,) about how much each bag's rows hold."""
+        return self._bag_bytes
+
+    @cached_property
+    def _bag_bytes(self) -> np.ndarray:
+        row_bytes = dict.fromkeys(self.offsets, 0)
+        for name in self._columns:
+            row_bytes[name.partition("/")[0]] += _bytes_of(self._datasets[name]) // max(1, len(self._datasets[name]))
+        row_bytes["instances"] = max(row_bytes["instances"], _LEAST_ROW_BYTES)
+        return np.asarray(sum(np.diff(self.offsets[table]) * size for table, size in row_bytes.items()))
+
+    def block(self, indices: np.ndarray) -> Block | None:
+        """These bags, whose indices rise, unless they lie too far apart to be read at once."""
+        first, end = int(indices[0]), int(indices[-1]) + 1
+        if self._bag_bytes[first:end].sum() > _SPARSEST * self._bag_bytes[indices].sum():
+            return None
+        rows, sizes = {}, {}
+        for name in self._columns:
+            offsets = self.offsets[table := name.partition("/")[0]]
+            sizes[table] = offsets[indices + 1] - offsets[indices]
+            rows[name] = self.array(name, slice(int(offsets[first]), int(offsets[end])))
+            if end - first > len(indices):
+                rows[name] = rows[name][rows_of(offsets[indices] - offsets[first], sizes[table])]
+        return Block([*map(self.catalog.bags.__getitem__, indices.tolist())], rows, sizes)
+
+
+def _bytes_of(data: h5py.Dataset) -> int:
+    return int(data.size * (_TEXT_BYTES if data.dtype.kind == "O" else data.dtype.itemsize))

@@ -4,7 +4,7 @@ import io
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,8 @@ class _DeferringFile(io.FileIO):
     From then on writes are held in memory: HDF5 reads some of them back, and crashes on anything else.
     """
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, "x+")
+    def __init__(self, path: Path, mode: str) -> None:
+        super().__init__(path, mode)
         self.error: OSError | None = None
         self._unwritten: list[tuple[int, bytes]] = []
 
@@ -73,18 +73,31 @@ def _chunk_rows(row_bytes: int, bag_sizes: Sequence[int]) -> int:
 
 
 class Writer:
-    """Fills a new file. After `finish` it is a whole store; otherwise it is to be deleted."""
+    """Fills a new file, or goes on from the first `kept` bags of a part. After `finish` it is a whole store."""
 
-    def __init__(self, path: Path, kind: str) -> None:
-        self.path = path
-        self._raw = _DeferringFile(path)
-        with self._writing():
-            self._file = h5py.File(self._raw, "w", libver=("v110", "v110"), rdcc_nbytes=0)  # with checksummed metadata
-            self._file.attrs.update(format=layout.FORMAT, kind=kind)
+    def __init__(self, path: Path, kind: str, kept: int = 0) -> None:
+        self.path, self._bags, self._described = path, kept, False
+        self._raw = _DeferringFile(path, "r+" if kept else "x+")
         self._buffer: list[Arrays] = []
         self._buffered = 0
         self._sizes: dict[str, list[int]] = defaultdict(list)  # of each bag, in each table
-        self._datasets: dict[str, h5py.Dataset] = {}
+        self._replaced: list[h5py.Dataset] = []  # while these are open, HDF5 writes nothing over them
+        with self._writing():
+            # This version of the format has checksums for its metadata.
+            self._file = h5py.File(self._raw, "r+" if kept else "w", libver=("v110", "v110"), rdcc_nbytes=0)
+            self._datasets = layout.datasets(self._file)
+            if kept:
+                self._keep_first(kept)
+            else:
+                self._file.attrs.update(format=layout.FORMAT, kind=kind)
+
+    def _keep_first(self, bags: int) -> None:
+        offsets = {table: self._file[name][: bags + 1] for table, name in layout.OFFSETS.items() if name in self._file}
+        for name, dataset in self._datasets.items():
+            if layout.is_column(name):
+                table = name.partition("/")[0]
+                self._sizes[table] = np.diff(offsets.get(table, range(bags + 1))).tolist()
+                dataset.resize(sum(self._sizes[table]), axis=0)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -95,18 +108,23 @@ class Writer:
                 if self._raw.error:
                     raise self._raw.error
 
-    def append(self, rows: Arrays) -> None:
-        """Add the next bag. Every bag gives the same datasets, though it may have no rows in some."""
-        for table, size in {name.split("/")[0]: len(values) for name, values in rows.items()}.items():
-            self._sizes[table].append(size)
+    def append(self, rows: Arrays, sizes: Mapping[str, np.ndarray] | None = None, bags: int = 1) -> None:
+        """Add the next bag, or a `Block` of them. Every bag gives the same datasets, though perhaps no rows in some."""
+        for table, length in {name.partition("/")[0]: len(values) for name, values in rows.items()}.items():
+            self._sizes[table] += sizes[table].tolist() if sizes and table in sizes else [length // bags] * bags
+        self._bags += bags
         self._buffer.append(rows)
         self._buffered += sum(values.nbytes + 100 for values in rows.values())
         if self._buffered >= _BUFFER_BYTES:
-            with self._writing():
-                self._flush(last=False)
+            self.flush()
             # Left in the page cache, a large store pushes all else out, and finding room takes longer than writing.
             if self._raw.tell() > _CACHED_BYTES and hasattr(os, "posix_fadvise"):
                 os.posix_fadvise(self._raw.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
+
+    def flush(self) -> None:
+        """Write the rows so far, into datasets that can grow."""
+        with self._writing():
+            self._flush(last=False)
 
     def _flush(self, last: bool) -> None:
         for name, values in stacked(self._buffer).items():
@@ -132,19 +150,41 @@ class Writer:
             }
         self._datasets[name] = self._file.create_dataset(name, data=values, **options)
 
-    def finish(self, header: Header, catalog: Catalog) -> None:
-        """Write all that is not a bag's rows, and close the file."""
-        sizes = {"instances": [0] * len(catalog.bags)} | self._sizes
-        offsets = {
-            name: np.cumsum([0, *sizes[table]], dtype=np.int64)
+    def _describe(self, header: Header, catalog: Catalog) -> None:
+        """Write all that is not a bag's rows. Bags that are still to come have none."""
+        sizes, waiting = {"instances": [0] * self._bags} | self._sizes, len(catalog.bags) - self._bags
+        arrays: Arrays = {
+            name: np.pad(np.array(sizes[table], np.int64), (1, waiting)).cumsum()
             for table, name in layout.OFFSETS.items()
             if table in sizes
         }
+        for name in [name for name in self._datasets if not layout.is_column(name)]:
+            if name in arrays or not self._described:
+                self._replaced.append(self._datasets.pop(name))
+                del self._file[name]
+        if not self._described:
+            arrays |= catalogs.catalog_arrays(catalog) | layout.header_arrays(header)
+            self._file.attrs.pop("shard", None)
+            self._file.attrs.update(layout.attributes(header, catalog))
+        for name, values in arrays.items():
+            self._create(name, layout.storable(values))
+        self._described = True
+
+    def save(self, header: Header, catalog: Catalog) -> None:
+        """Make the bags so far outlast a crash: the file can be read as a part, whose other bags are provisional."""
+        with self._writing():
+            self._flush(last=False)
+            self._describe(header, catalog)
+            self._file.attrs[layout.WRITTEN] = self._bags
+            self._file.flush()
+        os.fsync(self._raw.fileno())
+
+    def finish(self, header: Header, catalog: Catalog) -> None:
+        """Write the rest, and close and seal the file."""
         with self._writing():
             self._flush(last=True)
-            for name, values in (offsets | catalogs.catalog_arrays(catalog) | layout.header_arrays(header)).items():
-                self._create(name, layout.storable(values))
-            self._file.attrs.update(layout.attributes(header, catalog))
+            self._describe(header, catalog)
+            self._file.attrs.pop(layout.WRITTEN, None)
             chunks = self._checksummed_bytes()
             self._file.close()
         self._raw.close()

@@ -34,7 +34,8 @@ class OneVsRest:
     cost: float  # the C that it was fitted with
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
-        return normalised(vectors, self.mean, self.scale, self.lengths) @ self.weights.T + self.bias
+        """Each row is multiplied by itself, so that its rounding does not depend on the others."""
+        return (normalised(vectors, self.mean, self.scale, self.lengths)[:, None] @ self.weights.T)[:, 0] + self.bias
 
 
 def normalised(vectors: np.ndarray, mean: np.ndarray, scale: np.ndarray, lengths: np.ndarray) -> np.ndarray:

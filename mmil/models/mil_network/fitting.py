@@ -1,7 +1,6 @@
 """Fit the MIL network to the bags of a source."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.backbones.settings import has_tokens
 from mmil.metrics.labels import is_exclusive
 from mmil.models.decisions import negative_column, with_negative_column
-from mmil.models.mil_network.inputs import branch_kinds, network_inputs, without_mil
+from mmil.models.mil_network.inputs import branch_kinds, network_inputs, pools_vectors, without_mil
 from mmil.models.options import ModelOptions, Resources
 from mmil.networks import settings
 from mmil.sources.instances import instance_counts
 from mmil.sources.sampling import Sampler
 from mmil.sources.selection import Training
+from mmil.stores.blocks import block_of, in_runs
 from mmil.stores.contents import Arrays, Item, Source
 
 _BFLOAT16_FROM = 5e4  # values: below this float32 costs nothing
@@ -73,6 +73,7 @@ def train_network(
     from mmil.compute.devices import choose_device, choose_precision
     from mmil.models.examples import Examples
     from mmil.networks import training as loop
+    from mmil.networks.chunks import LARGE_BAG
     from mmil.networks.network import Inputs, Network
 
     source: Source = training.source
@@ -86,13 +87,31 @@ def train_network(
         inputs = {name: inputs[name] for name in spec["branches"]}
         return without_mil(inputs) if spec["pooling"] == "none" else inputs
 
-    def standardised(position: int) -> Inputs:
-        return network.standardised(features(training.source.read(training.indices[position])), dtype)
+    def inputs(position: int) -> Inputs:
+        if position in kept:
+            return kept[position]
+        given = features(training.source.read(training.indices[position]))
+        if plain and len(given["regions"]) > LARGE_BAG:
+            own = {
+                "regions": network.branches["regions"].standardised_in_place(torch.as_tensor(given["regions"]), dtype)
+            }
+        else:
+            own = network.standardised(given, dtype)
+        return kept.setdefault(position, own) if fits[position] else own
 
-    # As many bags as fit stay in memory; the rest are read again in each epoch.
-    kept, fits = cache(standardised), np.cumsum(values) * dtype.itemsize <= resources.memory * 2**30
+    def keep_small_bags() -> None:
+        """Read them by blocks, as that is quicker."""
+        for run in in_runs(training.source, training.indices[fits]):
+            if block := block_of(training.source, run):
+                whole = network.standardised({"regions": block.rows["instances/features"]}, dtype)["regions"]
+                each = ({"regions": own} for own in whole.split(block.sizes["instances"].tolist()))
+                kept.update(zip(np.searchsorted(training.indices, run).tolist(), each, strict=True))
+
+    # As many bags as fit beside the largest stay in memory; the rest are read again in each epoch.
+    kept, plain = dict[int, Inputs](), pools_vectors(source.header.recipe, spec)
+    fits = np.cumsum(values) * dtype.itemsize + 4 * values.max() <= resources.memory * 2**30
     fold = training.folds(spec["folds"], seed)
-    bags = loop.Bags(lambda i: kept(i) if fits[i] else standardised(i), values, labels, spec["exclusive"], fold)
+    bags = loop.Bags(inputs, values, labels, spec["exclusive"], fold)
     dimension = next(iter(spec["branches"].values()))["dimension"]
     sampler = Sampler(source, training.indices, features, values // dimension, seed)
     with single_threaded_libraries():
@@ -103,17 +122,20 @@ def train_network(
             examples = Examples(training, source, labels, fold, network.members, seed, resources)
             weights = np.stack([each.members for each in examples.prototypes], axis=1)
             network.start_from(examples.mean, examples.scale, examples.whitening, weights)
-        loop.centre(network.to(device), bags)
+        network.to(device)
+        if plain:
+            keep_small_bags()
+        loop.centre(network, bags)
         curve = loop.train(network, bags, loop.Schedule(**spec["schedule"]), seed, jobs, checkpoint)
         learnt: Arrays = {}
         if spec["finetune"]:
             from mmil.models.mil_network.finetune import finetune
 
-            kept.cache_clear()
+            kept.clear()
             examples = None  # they are of the frozen backbone's tokens
             learnt, source, bags = finetune(network, bags, training, spec, resources, checkpoint)
         logits = loop.mix_experts(network, bags, jobs)
-        kept.cache_clear()
+        kept.clear()
         if spec["objects"] and has_tokens(source.header.recipe):
             examples = examples or Examples(training, source, labels, fold, network.members, seed, resources)
             learnt |= as_group(examples.extent([c for c in range(labels.shape[1]) if c != negative]), "extent")

@@ -20,6 +20,11 @@ def branch_kinds(recipe: Recipe) -> dict[str, str]:
     return kinds | ({"keywords": "keywords"} if "crawl-keywords" in recipe else {})
 
 
+def pools_vectors(recipe: Recipe, spec: Mapping[str, Any]) -> bool:
+    """Whether the network takes imported vectors as they are, and nothing else."""
+    return branch_kinds(recipe) == {"regions": "imported"} and spec["pooling"] != "none"
+
+
 def network_inputs(item: Item, recipe: Recipe, instances: Instances | None = None) -> dict[str, np.ndarray]:
     """A caller that has the bag's `instances` passes them, so that its proposals are pooled once."""
     inputs = {}

@@ -13,11 +13,12 @@ from mmil.errors import InputError
 from mmil.models.decisions import Decision, probabilities, without_negative_column
 from mmil.models.locating import Evidence, Locator
 from mmil.models.mil_network.fitting import network_settings, pooling_of, train_network
-from mmil.models.mil_network.inputs import network_inputs, without_mil
+from mmil.models.mil_network.inputs import network_inputs, pools_vectors, without_mil
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources, TrainsOn
 from mmil.sources.instances import instances_of
 from mmil.sources.selection import Training
+from mmil.stores.blocks import Block
 from mmil.stores.contents import Arrays, Item
 
 if TYPE_CHECKING:
@@ -109,13 +110,34 @@ class MilNetwork(Model):
         return without_negative_column(evidence, self.settings.get("negative_class"))
 
     def score(self, item: Item, evidence: bool) -> Scored:
-        instances, averaged = instances_of(item, self.recipe) if evidence else None, self.network.pooling == "none"
+        instances = instances_of(item, self.recipe) if evidence else None
+        places = (instances.boxes, instances.image) if instances else None
+        if pools_vectors(self.recipe, self.settings):
+            return self._scored(*self._in_tiles(Block.of(item), evidence), places)
         inputs = network_inputs(item, self.recipe, instances)
-        logits, each, attention = self.network.scores(without_mil(inputs) if averaged else inputs, evidence)
+        if self.network.pooling != "none":
+            return self._scored(*self.network.scores(inputs, evidence), places)
+        logits, each, _ = self.network.scores(without_mil(inputs), False)
+        each = self.network.instance_scores("regions", instances.features) if instances else each
+        return self._scored(logits, each, None, places)
+
+    def score_block(self, block: Block, evidence: bool) -> Scored | None:
+        if not pools_vectors(self.recipe, self.settings):
+            return None
+        return self._scored(*self._in_tiles(block, evidence), (None, None) if evidence else None)
+
+    def _in_tiles(self, block: Block, evidence: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        from mmil.networks.tiles import scores_in_tiles
+
+        return scores_in_tiles(self.network, block.rows["instances/features"], block.sizes["instances"], evidence)
+
+    def _scored(
+        self, logits: np.ndarray, each: np.ndarray, attention: np.ndarray | None, places: tuple[Any, Any] | None
+    ) -> Scored:
+        """`places` are the instances' boxes and images, where their evidence is wanted."""
         scores = self.as_scores(logits, self.settings)
-        if instances is None:
+        if places is None:
             return Scored(scores)
-        each = self.instance_evidence(instances.features) if averaged else self._evidence(each)
         if attention is not None:
             attention = without_negative_column(attention, self.settings.get("negative_class"))
-        return Scored(scores, Evidence(each, instances.boxes, instances.image), attention)
+        return Scored(scores, Evidence(self._evidence(each), *places), attention)
