@@ -48,7 +48,7 @@ class Bag(NamedTuple):
 
     def digests(self) -> set[str]:
         """Bags that share any of these are copies, in whole or in part."""
-        return {self.digest, *(image.digest for image in self.images)}
+        return {self.digest, *[image.digest for image in self.images]} if self.images else {self.digest}
 
 
 class Skipped(NamedTuple):
@@ -188,5 +188,5 @@ SPLIT_NAMES = {
 
 def settle_validation(parts: Sequence[str], labels: np.ndarray) -> list[str]:
     """Validation bags train where there are labelled test bags, and are the test bags otherwise."""
-    has_test = "test" in compress(parts, labels.any(axis=1).tolist())
+    has_test = "test" in compress(parts, np.asarray(labels.any(axis=1)))
     return [("train" if has_test else "test") if part == "val" else part for part in parts]

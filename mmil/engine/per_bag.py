@@ -154,9 +154,8 @@ class Pass:
         old = store.attributes["format_version"] == 1
         for i, bag in enumerate(store.catalog.bags):
             if i not in provisional:
-                self._cached[self._key(bag, store.catalog, i)] = _CachedBag(
-                    Place(store.path, range(i, i + 1)), bag, causes, old
-                )
+                place = Place(store.path, range(i, i + 1))
+                self._cached[self._key(bag, store.catalog, i)] = _CachedBag(place, bag, causes, old)
         self._old = store.catalog if store.path == self._output.path else None
 
     def reusable(self, index: int) -> tuple[Item, Place] | None:

@@ -92,7 +92,7 @@ class Branch(nn.Module):
             x = x * _dropout_mask(x.shape, rate, rng).to(x)
         mask = None
         if self.hidden and rng and (rate := self.spec["dropout"]):  # members share it, and a large bag's instances too
-            mask = _dropout_mask((self.spec["hidden"], len(x) if len(x) < 10_000 else 1), rate, rng)
+            mask = _dropout_mask((self.spec["hidden"], len(x) if len(x) < min(10_000, LARGE_BAG) else 1), rate, rng)
         if len(x) > LARGE_BAG and not x.requires_grad:
             outputs = InChunks.apply(partial(self.layers, mask=mask), x, self.jobs, *self.parameters())
         else:

@@ -136,7 +136,7 @@ def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: 
     """The training bags, with a history to which they and the split have been added."""
     upstream, bags = source.header.history, source.catalog.bags
     history = History.of(
-        upstream.digests | {each.digest for bag in taken.bags for each in (bag, *bag.images)},
+        upstream.digests | {digest for bag in taken.bags for digest in bag.digests()},
         upstream.groups | {bag.group for bag in taken.bags if bag.group},
         {}
         if parts is None

@@ -83,9 +83,10 @@ def test_an_interrupted_join_goes_on_after_the_data_has_changed(monkeypatch):
         if len([*FOLDER.glob("*.h5")]) == 4:
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         before_each_call(patch, Output, "discard_part", interrupt)
-        mmil.import_("bags", "f.h5")
+        with pytest.raises(KeyboardInterrupt):
+            mmil.import_("bags", "f.h5")
     Path("bags/0/4.npy").unlink()
     np.save("bags/1/9.npy", np.ones((3, 128), np.float32))
     assert_same_arrays(mmil.import_("bags", "f.h5"), mmil.import_("bags", "fresh.h5"))
