@@ -64,6 +64,8 @@ def _traced(module: "PixelsToScores", path: Path) -> bytes:
     """A trace may fix a size in silence, so it is first tried on an image of another shape."""
     import torch
 
+    from mmil.features.backbones.transformers_models import silenced
+
     refusal, file = f"{path}: cannot be exported to ONNX: its backbone", io.BytesIO()
     if 4 * sum(weight.numel() for weight in module.parameters()) > _MOST_BYTES:
         raise InputError(f"{refusal} is over the 2 GB that one file holds")
@@ -71,7 +73,7 @@ def _traced(module: "PixelsToScores", path: Path) -> bytes:
     wide, tall = (torch.randint(256, (*shape, 3), generator=rng, dtype=torch.uint8) for shape in ((48, 64), (96, 40)))
     axes = {"image": {0: "height", 1: "width"}, "heat_maps": {1: "rows", 2: "columns"}}
     outputs = ["scores", "heat_maps", *["novelty"] * bool(module.model.novelty)]
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+    with torch.no_grad(), silenced(), warnings.catch_warnings(action="ignore"):
         try:
             expected, traced = module(tall), torch.jit.trace(module, wide, check_trace=False)
             with torch.jit.optimized_execution(False):

@@ -14,6 +14,7 @@ from mmil.stores.predictions import Prediction, label_names
 Rows = Iterator[Sequence[object]]
 BOX = ("x0", "y0", "x1", "y1")
 BOX_COLUMNS = ("name", "image", "class", "score", *BOX)
+OBJECT_COLUMNS = (*BOX_COLUMNS, "area", "length", "unfamiliar")
 
 
 def score_columns(classes: list[str]) -> list[str]:
@@ -43,13 +44,14 @@ def best_box_rows(item: Item, classes: list[str]) -> Rows:
 
 
 def object_rows(prediction: Prediction, classes: list[str], least_score: float | None) -> Rows:
-    """`BOX_COLUMNS` and the area and length of each object that is believed, or else that reaches `least_score`."""
+    """`OBJECT_COLUMNS` of each object that is believed, or else that reaches `least_score`."""
     bag, found = prediction.bag, prediction.objects.chosen(least_score)
+    mark = "" if prediction.unfamiliar is None else int(prediction.unfamiliar)
     for image, c, score, box, area, mask in zip(
         found.image, found.classes, found.scores, found.boxes, found.areas, found.masks, strict=True
     ):
         length = round(mask_length(mask, box), 1)
-        yield bag.name, bag.images[image].path, classes[c], score, *box.tolist(), int(area), length
+        yield bag.name, bag.images[image].path, classes[c], score, *box.tolist(), int(area), length, mark
 
 
 def instance_places(item: Item) -> Rows:

@@ -16,7 +16,7 @@ from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
 from mmil.models.kinds import model_in
 from mmil.options import Help, stage
-from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, instance_places, object_rows, prediction_row, score_columns
+from mmil.reports.tables import BOX, OBJECT_COLUMNS, Rows, instance_places, object_rows, prediction_row, score_columns
 from mmil.stores.kinds import KINDS
 from mmil.stores.predictions import label_names, model_classes, read_predictions, strangest_first, unfamiliar_bags
 from mmil.stores.reading import Store
@@ -90,6 +90,8 @@ def _rows(store: Path, table: str, least_score: float | None) -> Rows:
 def _predictions(store: Store) -> Rows:
     yield "name", "label", *score_columns(model_classes(store))
     yield from map(prediction_row, read_predictions(store))
+    if strange := strangest_first(store):
+        log.info(f"{store.path}: {count(len(strange), 'unfamiliar bag')}, which --table unfamiliar lists")
 
 
 def _suspects(store: Store) -> Rows:
@@ -118,7 +120,7 @@ def _uncertain(store: Store) -> Rows:
 
 
 def _objects(store: Store, least_score: float | None) -> Rows:
-    yield *BOX_COLUMNS, "area", "length"
+    yield OBJECT_COLUMNS
     for prediction in read_predictions(store):
         yield from object_rows(prediction, store.catalog.classes, least_score)
 

@@ -59,6 +59,8 @@ def test_a_loaded_model_and_the_table_mark_a_black_image(regional, new):
 def test_every_export_and_the_report_carry_the_mark(regional, new):
     store = mmil.predict(new, "p.h5", model=regional / "model.h5")
     assert [row[0] for row in mmil.dump(store, table="unfamiliar")] == ["name", "black.png"]
+    objects = list(mmil.dump(store, table="objects", least_score=0))[1:]
+    assert {(row[0], row[-1]) for row in objects} == {("black.png", 1), ("like.png", 0)}
     for name in ("coco", "megadetector"):
         images = json.loads(mmil.export(store, f"{name}.json", format=name).read_text())["images"]
         assert [image["unfamiliar"] for image in images] == [True, False]

@@ -26,7 +26,7 @@ def test_it_gives_the_tables_and_figures_of_its_model(regional, store):
     assert mmil.evaluate(store) == mmil.evaluate(features, model=model)
     assert_same_arrays(mmil.predict(features, "both.h5", model=model, boxes="b.csv"), store)
     header, *objects = mmil.dump(store, table="objects")
-    assert header == ("name", "image", "class", "score", "x0", "y0", "x1", "y1", "area", "length")
+    assert header == ("name", "image", "class", "score", "x0", "y0", "x1", "y1", "area", "length", "unfamiliar")
     labels = {(row["name"], label) for row in read_csv(table) for label in row["label"].split(";")}
     assert {(row[0], row[2]) for row in objects} == labels
     everything = list(mmil.dump(store, table="objects", least_score=0))[1:]

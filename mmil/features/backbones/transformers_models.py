@@ -21,7 +21,7 @@ _UNUSED = ("pooler", "mask_token", "num_batches_tracked")  # weights that no fea
 def load_pretrained(found: Pretrained) -> Any:
     """The model in float32, refused unless its files hold all its weights. No code or pickle of its authors is run."""
     try:
-        with _quietly():
+        with silenced():
             model, report = transformers.AutoModel.from_pretrained(
                 found.folder,
                 dtype=torch.float32,
@@ -46,7 +46,8 @@ def load_pretrained(found: Pretrained) -> Any:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def silenced() -> Iterator[None]:
+    """Without transformers' warnings and progress bars."""
     logging = transformers.logging
     verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(lambda _, args, __: logging.EmptyTqdm(*args))
     logging.set_verbosity_error()
