@@ -434,7 +434,7 @@ def report(
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     jobs: int | None = None,
 ) -> Path:
-    """Write one page that shows the data, the scores and what was learnt. It opens offline."""
+    """Write one page on which to check a model and correct its labels and boxes. It opens offline."""
 
 def info(
     store: _Path,

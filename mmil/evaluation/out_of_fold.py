@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class OutOfFold:
         self.header = Header("predictions", recipe | {"predict": settings}, history=History(corrections=corrections))
         self.outcomes: list[Outcome] = []  # one for each fold
         self._items: dict[int, Item] = {}
+        self._thresholds: list[list[float]] = []
 
     def add(self, fold: Source, jobs: int | None) -> None:
         """Take in the test bags of one fit's predictions for the same bags."""
@@ -36,7 +38,18 @@ class OutOfFold:
         if not np.array_equal(columns, range(len(self.catalog.classes))):
             items = {index: item._replace(rows=self._widened(item.rows, columns)) for index, item in items.items()}
         self._items |= items
+        self._note_decision(fold.header.recipe["predict"], columns)
         self.outcomes.append(outcome_of(self, items))
+
+    def _note_decision(self, fold: dict[str, Any], columns: np.ndarray) -> None:
+        """Each fit has thresholds of its own. The report's sliders start at their mean."""
+        settings = self.header.recipe["predict"]
+        settings["at_most_one"] = settings.get("at_most_one", True) and fold["at_most_one"]
+        if "thresholds" in fold:
+            thresholds = np.full(len(self.catalog.classes), np.mean(fold["thresholds"]))
+            thresholds[columns] = fold["thresholds"]
+            self._thresholds.append(thresholds.tolist())
+            settings["thresholds"] = np.mean(self._thresholds, axis=0).tolist()
 
     def _widened(self, rows: Arrays, columns: np.ndarray) -> Arrays:
         """A fit may have left out a rare class, which then gets zeros."""
@@ -55,11 +68,12 @@ class OutOfFold:
         item = self._items[index]
         return item._replace(rows=item.rows | {"bags/held_out": np.ones(1, np.int8)})
 
-    def write(self, output: Output) -> None:
+    def write(self, output: Output, kind: str = "predictions", learnt: Arrays | None = None) -> None:
         """Publish them as a store in which every bag is a test bag."""
-        writer, indices = output.writer("predictions"), sorted(self._items)
+        writer, indices = output.writer(kind), sorted(self._items)
         for index in indices:
             writer.append(self.read(index).rows)
         catalog = self.catalog.take(indices)
-        writer.finish(self.header, replace(catalog, bags=[bag._replace(split="test") for bag in catalog.bags]))
+        header = replace(self.header, kind=kind, learnt=learnt or {})
+        writer.finish(header, replace(catalog, bags=[bag._replace(split="test") for bag in catalog.bags]))
         output.publish(writer.path)

@@ -25,18 +25,12 @@ def has_true_objects(catalog: Catalog) -> bool:
 
 
 def read_test_bags(
-    predictions: Source, split: SplitTable | None, include_seen: bool, jobs: int | None, most: int | None = None
+    predictions: Source, split: SplitTable | None, include_seen: bool, jobs: int | None
 ) -> tuple[dict[int, Item], dict[str, Any]]:
-    """The labelled test bags that the model may be scored on, by index, and the counts that go with every result.
-
-    If there are more than `most`, a seeded sample is read, and "sampled_from" says of how many.
-    """
+    """The labelled test bags that the model may be scored on, by index, and the counts that go with every result."""
     catalog, history = predictions.catalog, predictions.header.history
     indices, counts = bags_to_score(predictions, catalog.labelled, history, split, include_seen)
     _require_shared_label(predictions, catalog.labels[indices])
-    if most and len(indices) > most:
-        counts["sampled_from"] = len(indices)
-        indices = sorted(np.random.default_rng(0).permutation(indices)[:most].tolist())
     items = dict(each_bag(predictions, indices, jobs, "scoring"))
     skipped = [*catalog.skipped, *(entry for item in items.values() for entry in item.skipped)]
     read = {index: item.bag for index, item in items.items() if item.rows}

@@ -9,6 +9,7 @@ from mmil.data.corrections import Correction, with_corrected_labels
 from mmil.errors import InputError, some
 from mmil.models.maps import map_rows
 from mmil.models.model import Model
+from mmil.models.thresholds import adjustable
 from mmil.stores.blocks import Block, bag_bytes, block_of
 from mmil.stores.contents import Header, Item, Source
 from mmil.stores.predictions import stored_rows, with_classes
@@ -42,7 +43,10 @@ class Predicted:
         if use_labels and {*model.classes, model.negative_label}.isdisjoint(bags.catalog.classes):
             raise InputError(f"{bags.path}: --use-labels needs bags labelled with {some(model.classes)}")
         settings = {"model": model.digest, "classes": len(model.classes), "objects": locate}
-        settings |= {"use_labels": use_labels, "held_out": held_out}
+        settings |= {"use_labels": use_labels, "held_out": held_out, "at_most_one": bool(model.decision.at_most_one)}
+        if model.decision.thresholds is not None or model.decision.against_rest:  # where the report's sliders start
+            start = adjustable(model.decision, len(model.classes), model.path)
+            settings["thresholds"] = np.asarray(start.thresholds).tolist()
         if coords := bags.header.recipe.get("import", {}).get("coords"):  # these bags', not the training bags'
             settings["tile_unit"] = coords["unit"]
         if model.inputs.takes_keywords:

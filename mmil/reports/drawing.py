@@ -9,12 +9,11 @@ import numpy as np
 from PIL import Image
 
 from mmil.geometry.boxes import Size, rescale, working_size
-from mmil.images.painting import draw_mask, heated
+from mmil.images.painting import heated
 from mmil.images.pictures import Picture
 from mmil.objects.heat import heat_maps
 
 _CANVAS = 64
-_MASK_COLOUR = (0, 229, 255)
 
 
 class Photo(NamedTuple):
@@ -42,20 +41,21 @@ def _shrunk(picture: Picture, side: int) -> Image.Image:
     return Image.fromarray(picture.resized(working_size(picture.size, side, 1))).convert("RGB")
 
 
+def thumbnail(picture: Picture, side: int) -> str:
+    return _jpeg(Image.fromarray(picture.resized(working_size(picture.size, side, 1))))
+
+
 def photo(
     picture: Picture,
     side: int,
     boxes: np.ndarray,
     evidence: tuple[np.ndarray, np.ndarray] | None = None,
-    masks: Sequence[np.ndarray] = (),
 ) -> Photo:
-    """`evidence` is regions and their scores, to show as a glow. `masks` are those of the boxes."""
+    """`evidence` is regions and their scores, to show as a glow."""
     image = _shrunk(picture, side)
     if evidence:
         heat = heat_maps(evidence[0], evidence[1][:, None], picture.size, _CANVAS).reshape(_CANVAS, _CANVAS)
         image = heated(image, heat / max(heat.max(), 1e-9))
-    for mask, box in zip(masks, rescale(boxes.reshape(-1, 4), picture.size, image.size), strict=False):
-        draw_mask(image, mask, box, _MASK_COLOUR)
     corners = 100 * boxes.reshape(-1, 4) / np.tile(picture.size, 2)
     return Photo(
         _jpeg(image), image.size, np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(1).tolist()

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from mmil.metrics.ranking import precision_recall
+from mmil.reports.curves import NAMED, Chart
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with dollar signs is text
@@ -24,7 +24,6 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#9aa3af",
     "legend.frameon": False,
 }
-_NAMED = 6  # curves that get a colour and a name
 
 
 @contextmanager
@@ -78,22 +77,16 @@ def confusion(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Axes:
     return axes
 
 
-def precision_recall_curves(classes: Sequence[str], scores: np.ndarray, labels: np.ndarray) -> Axes:
+def curves(chart: Chart) -> Axes:
     """All classes in grey, and the weakest in colour."""
-    recalls, curves = np.linspace(0, 1, 101), {}
-    for name, column, truth in zip(classes, scores.T, labels.T, strict=True):
-        if truth.max() > 0:
-            precision, hits = precision_recall(column, truth)
-            curves[name] = np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(hits / hits[-1], recalls)]
     with _plot() as axes:
-        lines, weakest = [], sorted(curves, key=lambda name: curves[name].sum())
-        for name in weakest[_NAMED:200]:
-            axes.plot(recalls, curves[name], color="#c5cbd3", linewidth=0.8)
-        for name in weakest[:_NAMED]:
-            lines += axes.plot(recalls, curves[name], linewidth=1.8)
-        title = "weakest classes" if len(curves) > _NAMED else None
-        axes.legend(lines, map(_short, weakest), title=title, loc="lower left", alignment="left")
-        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
+        points = list(chart.lines.values())
+        for line in points[NAMED:]:
+            axes.plot(*line.T, color="#c5cbd3", linewidth=0.8)
+        named = [axes.plot(*line.T, linewidth=1.8)[0] for line in points[:NAMED]]
+        title = "weakest classes" if len(points) > NAMED else None
+        axes.legend(named, map(_short, list(chart.lines)[:NAMED]), title=title, loc="lower center", alignment="left")
+        axes.set(xlabel=chart.across, ylabel=chart.up, xlim=(-0.01, 1.01), ylim=(0, 1.02))
     return axes
 
 

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -27,7 +26,7 @@ from mmil.models.predictions import Predicted
 from mmil.options import Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
 from mmil.sources.joining import open_stores
 from mmil.sources.splitting import draw_split, write_split
-from mmil.stores.contents import Arrays, Header
+from mmil.stores.contents import Arrays
 from mmil.stores.outputs import claim
 from mmil.stores.predictions import STORE_SUFFIXES
 from mmil.workflow.routes import FITTED, Route, choose_route, fitting_steps
@@ -95,9 +94,7 @@ def cross_validate(
         if kept:
             out_of_fold[0].write(kept)
         if output:
-            output.write_store(
-                Header("sweep", recipe, _arrays(results)), replace(catalog.take([]), skipped=[], shard=None)
-            )
+            out_of_fold[0].write(output, "sweep", _arrays(results))  # with the last trial's predictions, for `report`
     return results[0] if len(results) == 1 else {"sweep": results}
 
 
@@ -149,7 +146,7 @@ def _cross_validate(
             model = load([step() for step in steps][-1], **hardware)
             with model.inputs.opened(stores if objects else steps[-1].inputs[0], {}, jobs) as bags:
                 locate = (objects or has_true_objects(catalog)) and model.can_locate(bags.header.kind)
-                out_of_fold[repeat].add(Predicted(model, bags, locate), jobs)
+                out_of_fold[repeat].add(Predicted(model, bags, locate, maps=objects and locate), jobs)
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat.outcomes).figures() for repeat in out_of_fold]
     spread = runs if len(runs) > 1 else [outcome.figures(intervals=False) for outcome in out_of_fold[0].outcomes]

@@ -70,7 +70,7 @@ def test_every_export_and_the_report_carry_the_mark(regional, new):
     assert [Image.open(path).info["unfamiliar"] for path in masks] == ["true", "false"]
     [listed] = (mmil.export(store, "yolo", format="yolo") / "unfamiliar.txt").read_text().splitlines()
     assert Path("yolo", listed).samefile("new/black.png")
-    assert "marks 1 bag as unfamiliar: black.png" in mmil.report(store, "r.html").read_text()
+    assert "1 unfamiliar image</a> (black.png)" in mmil.report(store, "r.html").read_text()
 
 
 def test_the_codebook_route_marks_one_too(chain, new):

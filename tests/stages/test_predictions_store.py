@@ -1,17 +1,12 @@
 """`predict -o predictions.h5`, and what takes it."""
 
-import base64
-import io
 import logging
 
 import numpy as np
 import pytest
 from helpers import arrays, assert_same_arrays, class_folders, cli, picture, read_csv, write_csv
-from PIL import Image
 
 import mmil
-from mmil.images.pictures import Picture
-from mmil.reports import drawing
 
 
 @pytest.fixture(scope="module")
@@ -86,13 +81,5 @@ def test_out_of_fold_predictions_hold_objects(chain):
 
 def test_a_report_draws_it_without_a_model(store):
     page = mmil.report([store], "report.html").read_text()
-    assert "Where the evidence is" in page
+    assert "Right on" in page
     assert f"{100 * mmil.evaluate(store)['corloc']:.1f}" in page
-
-
-def test_masks_are_drawn_where_they_lie():
-    grey = Picture.of(np.full((40, 40, 3), 128, np.uint8))
-    photo = drawing.photo(grey, 40, np.array([[0, 0, 40, 40]]), masks=[np.array([[True, False]])])
-    pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(photo.address.partition(",")[2]))), int)
-    blueness = pixels[20, :, 2] - pixels[20, :, 0]
-    assert blueness[8] > 40 > 5 > abs(blueness[32])

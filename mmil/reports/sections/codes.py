@@ -8,7 +8,7 @@ from mmil.codebooks.codebook import Codebook
 from mmil.compute.groups import from_group
 from mmil.compute.threads import in_order
 from mmil.messages import progress
-from mmil.reports import drawing, plots
+from mmil.reports import drawing
 from mmil.reports.sections.materials import Materials
 from mmil.sources.instances import instances_of
 from mmil.stores.reading import Store
@@ -21,7 +21,7 @@ def codes_section(codebook: Store, features: Store | None, materials: Materials)
     """`codebook` is any store that holds one."""
     learnt, classes = codebook.header.learnt, codebook.array("codes/classes").tolist()
     section = {"name": codebook.path.name, "classes": {}}
-    section["objective"] = materials.plot(f"{codebook.path.stem} objective", plots.objective(learnt["codes/objective"]))
+    section["objective"] = materials.plot(f"{codebook.path.stem} objective", "objective", learnt["codes/objective"])
     if features is None or "instances/image" not in features.shapes():
         return section
     codes, each = from_group(Codebook, learnt, "codes"), len(learnt["codes/weights"]) // len(classes)

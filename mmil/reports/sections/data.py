@@ -6,6 +6,7 @@ import numpy as np
 
 from mmil.reports import drawing
 from mmil.reports.sections.materials import Materials
+from mmil.reports.wording import noun_of
 from mmil.stores.predictions import label_names
 from mmil.stores.reading import Store
 
@@ -28,6 +29,7 @@ def data_section(store: Store, materials: Materials) -> dict[str, Any]:
             photo = drawing.photo(picture, 320, (boxes if ranked else rng.permutation(boxes))[:_REGIONS])
             photos.append(photo._replace(title=", ".join(labels), note=bag.name, tags=labels))
     return {
+        "noun": noun_of(catalog),
         "bags": len(images),
         "images": int(images.sum()),
         "instances": int(instances.sum()),

@@ -3,13 +3,11 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from matplotlib.axes import Axes
+from typing import Any
 
 from mmil.data.catalog import Image
 from mmil.errors import UnreadableError
 from mmil.images.pictures import Picture
-from mmil.reports import plots
 from mmil.reports.drawing import data_address
 from mmil.sources.pictures import unchanged_picture
 from mmil.stores.contents import Source
@@ -19,7 +17,7 @@ from mmil.stores.contents import Source
 class Materials:
     jobs: int | None
     missing: set[str] = field(default_factory=set)
-    figures: dict[str, Axes] = field(default_factory=dict)
+    figures: dict[str, tuple[str, tuple[Any, ...]]] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
     def picture(self, source: Source, image: Image) -> Picture | None:
@@ -30,7 +28,17 @@ class Materials:
             self.missing.add(image.path)
             return None
 
-    def plot(self, name: str, axes: Axes) -> str:
-        """Keep a plot for saving, and give its address for the page."""
-        self.figures[re.sub(r"\W+", "-", name).strip("-")] = axes
-        return data_address(plots.rendered(axes, "svg"), "image/svg+xml")
+    def plot(self, name: str, draw: str, *arguments: Any) -> str:
+        """As `keep`, and give the plot's address for the page."""
+        return data_address(self.rendered(self.keep(name, draw, *arguments), "svg"), "image/svg+xml")
+
+    def keep(self, name: str, draw: str, *arguments: Any) -> str:
+        """Note a function of `plots` for --figures, and give the name of its file."""
+        self.figures[name := re.sub(r"\W+", "-", name).strip("-")] = draw, arguments
+        return name
+
+    def rendered(self, name: str, format: str) -> bytes:
+        from mmil.reports import plots  # Matplotlib takes longer to load than a small page to make
+
+        draw, arguments = self.figures[name]
+        return plots.rendered(getattr(plots, draw)(*arguments), format)
