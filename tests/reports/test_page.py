@@ -148,6 +148,17 @@ def test_filters_order_and_search_are_in_the_address(visit, report):
     shows(visit(report, "#" + page.url.partition("#")[2]), "hit 9.png", MIXED, ALARM)
 
 
+def test_the_lists_to_review_are_those_that_dump_gives(visit, report):
+    page = visit(report)
+    for link, table in (("most suspect labels", "suspects"), ("that would teach most", "uncertain")):
+        page.click("[data-tab=summary]")
+        page.click(f"text={link}")
+        shows(page, *(row[0] for row in list(mmil.dump(report.parents[1] / "p.h5", table=table))[1:]))
+    page.click("#gallery .card")
+    press(page, "Accept the prediction")
+    assert downloaded(page) == [(NEW, "changed", "crack", None)]
+
+
 def test_a_picture_opens_large_with_layers_by_keyboard(visit, report):
     page = visit(report, "#view=images")
     page.locator("#gallery .card").first.press("Enter")

@@ -3,8 +3,12 @@
 from typing import Any, NamedTuple
 
 from mmil.data.corrections import Matcher
+from mmil.evaluation.suspects import Suspect, suspects
+from mmil.evaluation.uncertain import uncertain
 from mmil.stores.predictions import strangest_first
 from mmil.stores.reading import Store
+
+_FEWEST, _MOST = 24, 1000  # in a ranking, of which `dump` gives all
 
 
 class Entry(NamedTuple):
@@ -17,10 +21,19 @@ class Entry(NamedTuple):
 
 def review_lists(store: Store) -> dict[str, list[Entry]]:
     """Those that are not empty, by their names in the page's address."""
+    ranked = suspects(store)
+    likely = sum(each.score > 0.5 for each in ranked)
     lists = {
+        "suspects": [_suspect(each) for each in ranked[: min(_MOST, max(_FEWEST, likely, len(ranked) // 10))]],
+        "uncertain": [Entry(each.index, each.reason[0].upper() + each.reason[1:]) for each in uncertain(store)[:_MOST]],
         "unfamiliar": [Entry(bag, "Unlike anything in training") for bag in strangest_first(store)],
     }
     return {name: entries for name, entries in lists.items() if entries}
+
+
+def _suspect(suspect: Suspect) -> Entry:
+    note = f"{suspect.score:.0%} likely to be wrong; the scores suggest {suspect.suggested}"
+    return Entry(suspect.index, note + ". A near-copy has another label" * (suspect.twin is not None), suspect.twin)
 
 
 def given_corrections(store: Store) -> list[dict[str, Any]]:
