@@ -21,6 +21,8 @@ _LEAST_REPEATED, _LEAST_PURE, _CHANCE = 0.2, 0.95, 0.01
 
 def bags_of(rows: BagRows, labels: np.ndarray) -> list[Bag]:
     """The bags, as yet with no images."""
+    if not any("split" in row.cells or "group" in row.cells for its_rows in rows.values() for row in its_rows):
+        return [Bag(name, ()) for name in rows]
     splits = settle_validation([split_of(name, its_rows) for name, its_rows in rows.items()], labels)
     groups = ["" if (group := agreed(name, rows[name], "group")) in MISSING else group for name in rows]
     return [Bag(name, (), group, split) for name, group, split in zip(rows, groups, splits, strict=True)]

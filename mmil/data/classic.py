@@ -12,7 +12,7 @@ import numpy as np
 from mmil.data.catalog import Account
 from mmil.data.headers import GROUP, LABEL, SPLIT
 from mmil.data.labels import is_fraction
-from mmil.data.tables import Row, numbers, read_table, read_text
+from mmil.data.tables import Row, all_numbers, read_table, read_text
 from mmil.data.vector_bags import column_order
 from mmil.errors import InputError, some
 
@@ -34,16 +34,17 @@ def read_classic(path: Path, columns: str | None, account: Account, shared: Coll
     """The bags by name. `account` is told the columns. The roles `shared` may be those of another table."""
     readers: dict[str, Callable[[Path], Iterable[Instance]]] = {".arff": _arff, ".data": _c45, ".mat": _matlab}
     table = partial(_table, columns=columns, account=account, shared=shared)
-    rows, features = defaultdict(list), defaultdict(list)
+    rows, features = defaultdict[str, list[Row]](list), defaultdict(list)
     try:
         for bag, row, values in readers.get(path.suffix.lower(), table)(path):
+            rows[bag].append(row)
+            features[bag].append(values if isinstance(values, np.ndarray) else np.fromiter(values, float))
+        for bag, (row, *_) in rows.items():
             if not bag:
                 raise InputError(f"{row.where}: the bag's id is blank")
             if bag.lower() in ("total", "sum"):
                 raise InputError(f"{row.where}: looks like a row of totals; delete it")
-            rows[bag].append(row)
-            features[bag].append(np.fromiter(values, float))
-        return {bag: ListedBag(rows[bag], np.array(features[bag])) for bag in rows}
+        return {bag: ListedBag(rows[bag], np.array(features[bag], float)) for bag in rows}
     except (ValueError, KeyError, IndexError, TypeError, StopIteration, NotImplementedError, OSError) as error:
         raise InputError(
             f"{path}: not a multiple-instance {path.suffix} file that mmil knows ({error!r:.100})"
@@ -62,8 +63,7 @@ def _table(path: Path, columns: str | None, account: Account, shared: Collection
     order, names = column_order([header.lower() for header in table.others])
     account.columns = table.used | ({"features": names} if names else {})
     account.reordered = order != sorted(order)
-    for row in table:
-        yield row.cells["bag"], row, map(numbers(row).__getitem__, order)
+    return zip((row.cells["bag"] for row in table), table, all_numbers(table)[:, order], strict=True)
 
 
 def _c45(path: Path) -> Iterable[Instance]:

@@ -18,10 +18,10 @@ def units(catalog: Catalog) -> np.ndarray:
 
     first: dict[object, int] = {}
     ties = [
-        (i, first.setdefault(tie, i))
+        (i, earlier)
         for i, bag in enumerate(catalog.bags)
-        for tie in (*bag.digests(), bag.group and ("group", bag.group))
-        if tie
+        for tie in ((*bag.digests(), bag.group and ("group", bag.group)) if bag.images or bag.group else (bag.digest,))
+        if tie and (earlier := first.setdefault(tie, i)) != i
     ]
     bag, chain = chains_of_near_copies(catalog)
     alike = np.column_stack([bag, bag[np.unique(chain, return_index=True)[1]][chain]])

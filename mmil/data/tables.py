@@ -9,10 +9,13 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TextIO, cast
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
 
 from mmil.data.folders import IMAGE_SUFFIXES
 from mmil.data.headers import NONE, named_headers, squashed
@@ -23,6 +26,8 @@ INDEX = "0index"  # as a header: the first column, if it has none
 _TITLE_ROWS = 20
 _JOIN = "\0"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_SPECIAL = re.compile(r"""^['=+\-@\t]|[,"\r\n\0]""")
+_ROWS_AT_ONCE = 500
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _LISTED = re.compile(rf"(.+\.(?:{'|'.join(suffix[1:] for suffix in IMAGE_SUFFIXES)}))(?:\s+(\S+))?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
@@ -116,17 +121,24 @@ def _table(
         if absent and role not in shared and (others or role not in places or role == "label"):
             raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
     used = [*places.values(), *(others if rest else ())]
-    used.sort(key=lambda place: place == places.get("path"))  # a repeated header is told soonest by cells that recur
-    rows = []
+    # A repeated header is told soonest by a cell whose values recur.
+    used.sort(key=lambda place: place in (places.get("path"), places.get("name"), places.get("bag")))
+    rows, width, where = [], len(header), f"{path}, {unit} "
+    rest_of = itemgetter(*others) if len(others) > 1 else lambda cells: [cells[place] for place in others]
     for line, cells in lines:
-        cells = [*map(str.strip, cells)] + [""] * (len(header) - len(cells))
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: more cells than the header has; put quotes around text that has its delimiter"
-            )
-        if any(map(cells.__getitem__, used)) and not all(_plain(cells[place]) == header[place] for place in used):
+        cells = [*map(str.strip, cells)]
+        if len(cells) != width:
+            cells += [""] * (width - len(cells))
+            if any(cells[width:]):
+                advice = "put quotes around text that has its delimiter"
+                raise InputError(f"{path}, line {line}: more cells than the header has; {advice}")
+        if used and (first := cells[used[0]]) and _plain(first) != header[used[0]]:
+            is_data = True
+        else:
+            is_data = any(cells[place] for place in used) and any(_plain(cells[p]) != header[p] for p in used)
+        if is_data:
             own = {role: _text(role, cells[place]) for role, place in places.items()}
-            rows.append(Row(f"{path}, {unit} {line}", own, False, _JOIN.join(map(cells.__getitem__, others)), others))
+            rows.append(Row(f"{where}{line}", own, False, _JOIN.join(rest_of(cells)), others))
     if not rows:
         raise InputError(f"{path}: the table has no rows")
     texts = (text for row in rows for text in (*row.cells.values(), row.rest * rest) if "," in text)
@@ -278,6 +290,16 @@ def numbers(row: Row) -> list[float]:
     return [number(named, role, finite=False) for role in named.cells]
 
 
+def all_numbers(table: Table) -> np.ndarray:
+    """(rows, others): `numbers` of every row."""
+    if table.others and not table[0].decimal_commas:
+        with suppress(ValueError):  # NumPy parses three times as fast, but takes no blank and names no culprit
+            values = np.loadtxt([row.rest or "?" for row in table], delimiter=_JOIN, comments=None, ndmin=2)
+            if values.shape == (len(table), len(table.others)):
+                return values
+    return np.array([*map(numbers, table)])
+
+
 def plain_name(name: str) -> str:
     """One spelling for a path that Windows, macOS or `find` wrote."""
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
@@ -285,29 +307,39 @@ def plain_name(name: str) -> str:
 
 def write_table(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Write CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    csv.writer(file, lineterminator="\n").writerows(
-        [_escape(c) if isinstance(c, str) else c for c in row] for row in rows
-    )
+    rows = iter(rows)
+    while lines := _lines(islice(rows, _ROWS_AT_ONCE)):
+        file.write("".join(lines))
 
 
 def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    write_table(text := io.StringIO(), rows)
-    return text.getvalue().encode()
+    return "".join(_lines(rows)).encode()
 
 
 def table_lines(rows: Iterable[Sequence[object]]) -> list[bytes]:
     """Each row's own line of CSV."""
+    return [*map(str.encode, _lines(rows))]
+
+
+def _lines(rows: Iterable[Sequence[object]]) -> list[str]:
+    batch = [*map(tuple, rows)]
+    width, *other_widths = {*map(len, batch)} or {0}
+    texts = [cell for cell in {*chain.from_iterable(batch)} if cell is None or isinstance(cell, str)]
+    if width > 1 and not other_widths and None not in texts and not any(map(_SPECIAL.search, texts)):  # type: ignore[arg-type]
+        return [*map((",".join(["%s"] * width) + "\n").__mod__, batch)]  # twice as fast, where no cell needs care
     lines: list[str] = []
-    write_table(cast(TextIO, SimpleNamespace(write=lines.append)), rows)
-    return [*map(str.encode, lines)]
+    escaped = ([_escape(cell) if isinstance(cell, str) else cell for cell in row] for row in batch)
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\n").writerows(escaped)
+    return lines
 
 
-@lru_cache(maxsize=1024)  # a bag's name is on each of its rows
 def _escape(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def _text(role: str, cell: str) -> str:
     """A cell without the apostrophe of `_escape`, and in one Unicode form unless it must match a file's name."""
+    if cell.isalnum() and cell.isascii():
+        return cell
     cell = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
     return cell if role == "path" else unicodedata.normalize("NFC", cell)

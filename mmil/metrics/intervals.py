@@ -8,6 +8,7 @@ the exact interval of Clopper and Pearson: 6 right of 6 gives 54% to 100%.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 Statistic = Callable[[np.ndarray], np.ndarray]  # from the bags' weights (B, R) to a value for each resample (R,)
 
 _MOST_RESAMPLES, _FEWEST_RESAMPLES, _WEIGHTS_AT_ONCE = 1000, 200, 2**18
+_NORMAL_FROM = 10_000  # units, from which resamples are costly, and as good as normally distributed
 _QUANTILES = (np.arange(200) + 0.5) / 200
 
 
@@ -55,14 +57,23 @@ class Figure:
 
     def interval(self, unit: np.ndarray) -> list[float]:
         """unit: (B,) numbers from 0, shared by the bags that are not independent."""
-        values = resampled(lambda weights: self.total(weights) / (self.share @ weights), unit)[:, None]
         shares = np.bincount(unit, self.share)
         effective_units = shares.sum() ** 2 / (shares**2).sum()
+        spread = _normal if effective_units > _NORMAL_FROM else resampled
+        values = spread(lambda weights: self.total(weights) / (self.share @ weights), unit)[:, None]
         kept = _QUANTILES ** (1 / effective_units)  # of all the weight, beside the added unit's: Beta(units, 1)
         # Average precision flatters a small sample, and a resample flatters the sample by about as much again.
         lowered = np.maximum(0, values - 2 * max(0, values.mean() - self.value))
         low, high = np.quantile(kept * lowered, 0.025), np.quantile(1 - kept * (1 - values), 0.975)
         return [max(0.0, min(float(low), self.value)), min(1.0, max(float(high), self.value))]
+
+
+def _normal(statistic: Statistic, unit: np.ndarray) -> np.ndarray:
+    """Quantiles of the normal distribution that has the statistic's value, and its deviation under 32 weightings."""
+    rng, at_once = np.random.default_rng(0), 16 if len(unit) < 500_000 else 4
+    each = [statistic(rng.exponential(size=(unit.max() + 1, at_once))[unit]) for _ in range(32 // at_once)]
+    normal = np.array([*map(NormalDist().inv_cdf, _QUANTILES)])
+    return np.asarray(statistic(np.ones((len(unit), 1)))[0] + np.std(each, ddof=1) * normal)
 
 
 def resampled(statistic: Statistic, unit: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from mmil.sources.files import open_data
 from mmil.sources.joining import WithKeywords, by_role
 from mmil.sources.keyword_options import KeywordOptions, KeywordSource
 from mmil.sources.keywords import crawled
+from mmil.sources.subsets import PartlyStored
 from mmil.stores.compatibility import require_made_alike, require_same_settings
 from mmil.stores.contents import Header, Item, Source
 from mmil.stores.reading import Store
@@ -70,9 +71,9 @@ class ModelInputs:
         """Data sets or stores as the bags that the model scores. With `shard_ok`, the stores may be shards."""
         with ExitStack() as stack:
             kinds = "regions", "features", "encodings", "keywords"
-            source, keywords = by_role(
-                [stack.enter_context(open_data(path, options, None, *kinds, shard_ok=shard_ok)) for path in paths]
-            )
+            given = [stack.enter_context(open_data(path, options, None, *kinds, shard_ok=shard_ok)) for path in paths]
+            stored = _features_beside_images(given)
+            source, keywords = by_role([each for each in given if each is not stored])
             if keywords and not self.takes_keywords:
                 raise InputError(f"{self._path}: was trained without keywords; leave them out")
             if keywords and options.get("source"):
@@ -82,6 +83,9 @@ class ModelInputs:
                 if source is None:
                     raise InputError(f"{self._path}: needs images or their features, not keywords alone")
                 source = self.features(source)
+                if stored:
+                    self.require_fitting(stored, None)
+                    source = source if self._tuned else PartlyStored(source, stored)
             if keywords:
                 yield sharded(WithKeywords(source or keywords, keywords), shard)
             else:
@@ -165,6 +169,13 @@ class ModelInputs:
         vocabulary = {*self._header.learnt["vocabulary/word"]} if crawl["vocabulary"] else None
         with crawled(source, crawl, vocabulary, keyword_source, self._hardware, jobs) as bags:
             yield bags
+
+
+def _features_beside_images(sources: list[Source]) -> Store | None:
+    """A store of features that comes with images, to spare computing those of its bags again."""
+    with_images = any(source.header.kind in ("images", "regions") for source in sources)
+    stores = (source for source in sources if isinstance(source, Store) and source.kind == "features")
+    return next(stores, None) if with_images else None
 
 
 class _InMemory:

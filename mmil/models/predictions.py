@@ -10,6 +10,7 @@ from mmil.errors import InputError, some
 from mmil.models.maps import map_rows
 from mmil.models.model import Model
 from mmil.models.thresholds import adjustable
+from mmil.sources.selection import SplitTable, parts_of
 from mmil.stores.blocks import Block, bag_bytes, block_of
 from mmil.stores.contents import Header, Item, Source
 from mmil.stores.predictions import stored_rows, with_classes
@@ -55,11 +56,21 @@ class Predicted:
         self._model, self._bags, self._locate, self._details = model, bags, locate, details
         self.use_labels, self._held_out, self._maps = use_labels, held_out, maps
 
+    def record_split(self, table: SplitTable) -> None:
+        """Make this the bags' own split, and forget the model's, which may have known only some of them."""
+        parts = parts_of(self.catalog, self.path, table)
+        assert parts is not None
+        bags = [bag._replace(split=part) for bag, part in zip(self.catalog.bags, parts.tolist(), strict=True)]
+        self.catalog, self.header.history = replace(self.catalog, bags=bags), self.header.history.without_split()
+
+    def _as_listed(self, bag: Bag, index: int) -> Bag:
+        return bag._replace(corrected=self.catalog.bags[index].corrected, split=self.catalog.bags[index].split)
+
     def identify(self, index: int) -> Bag:
-        return self._bags.identify(index)._replace(corrected=self.catalog.bags[index].corrected)
+        return self._as_listed(self._bags.identify(index), index)
 
     def bag_bytes(self) -> np.ndarray | None:
-        plain = "import" in self.header.recipe and not any(bag.corrected for bag in self.catalog.bags)
+        plain = "import" in self.header.recipe and self.catalog.bags is self._bags.catalog.bags
         return bag_bytes(self._bags) if plain else None
 
     def block(self, indices: np.ndarray) -> Block | None:
@@ -76,7 +87,7 @@ class Predicted:
         rows = self._model.prediction_rows(item, self._locate, labels, self._held_out)
         if self._maps:
             rows |= map_rows(item.bag, rows)
-        bag = item.bag._replace(corrected=self.catalog.bags[index].corrected)
+        bag = self._as_listed(item.bag, index)
         return item._replace(bag=bag, rows=rows if self._details else stored_rows(rows))
 
 

@@ -58,5 +58,6 @@ def instance_places(item: Item) -> Rows:
     """Each instance's image and box, blank where it has none."""
     rows = item.rows
     blank = [""] * max(len(values) for name, values in rows.items() if name.startswith("instances/"))
-    paths = [item.bag.images[i].path for i in rows["instances/image"].tolist()] if "instances/image" in rows else blank
+    own = np.array([image.path for image in item.bag.images], object)
+    paths = own[rows["instances/image"]].tolist() if "instances/image" in rows else blank
     return zip(paths, *(rows["instances/boxes"].T.tolist() if "instances/boxes" in rows else [blank] * 4), strict=True)

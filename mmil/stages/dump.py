@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat
+from operator import add
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -179,8 +180,8 @@ def _instances(store: Store) -> Rows:
     width = store.shapes()["instances/features"][0][1] if store.kind == "features" else 0
     yield "name", "image", *BOX, *_numbered("f", width)
     for item in map(store.read, range(len(store.catalog.bags))):
-        features = item.rows["instances/features"] if width else repeat(())
-        yield from ((item.bag.name, *place, *row) for place, row in zip(instance_places(item), features, strict=False))
+        rows = map(add, repeat((item.bag.name,)), instance_places(item))
+        yield from map(add, rows, map(tuple, item.rows["instances/features"])) if width else rows
 
 
 def _encodings(store: Store) -> Rows:

@@ -28,6 +28,7 @@ from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, 
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
 from mmil.sources.image_options import check_extraction_options
+from mmil.sources.subsets import listed_in
 from mmil.stores.compatibility import require_made_alike
 from mmil.stores.contents import Recipe, Source
 from mmil.stores.reading import Store
@@ -53,6 +54,7 @@ def extract(
     like: Annotated[
         Path | None, Help("Take the settings of this model, store or chosen scale.", metavar="STORE")
     ] = None,
+    only: Annotated[Path | None, Help("Do only the bags that this table names.", metavar="TABLE")] = None,
     value_range: ValueRange = None,
     channels: Channels = None,
     negative_label: NegativeLabel = None,
@@ -87,7 +89,10 @@ def extract(
             recipe["extract"] = backbone_settings(features, size, tiles, crop, mid_layers)
         recipe = {name: with_decoding(settings, decoding) for name, settings in recipe.items()}
         return write_store(
-            extracted(sharded(source, shard), recipe, Hardware(device, precision), {}), out, [like], jobs
+            extracted(sharded(listed_in(only, source), shard), recipe, Hardware(device, precision), {}),
+            out,
+            [like, only],
+            jobs,
         )
 
 

@@ -22,6 +22,7 @@ from mmil.options import Device, Help, Jobs, Precision, ShardOption, stage
 from mmil.reports.tables import BOX, BOX_COLUMNS, Rows, best_box_rows, instance_places, prediction_rows, score_columns
 from mmil.sources.derived import Derived
 from mmil.sources.keyword_options import KeywordOptions
+from mmil.sources.selection import SplitTable
 from mmil.stores.blocks import Block
 from mmil.stores.contents import Header, Item
 from mmil.stores.outputs import claim, claim_text
@@ -31,7 +32,7 @@ from mmil.stores.reading import Store
 
 @stage
 def predict(
-    inputs: Annotated[list[Path], Help("Images, or stores made as the model's were.", metavar="DATA|STORE...")],
+    inputs: Annotated[list[Path], Help("Images, stores made as the model's were, or both.", metavar="DATA|STORE...")],
     out: Annotated[Path, Help("A table (.csv), or a store (.h5) that also holds every object.")],
     *,
     model: Annotated[Path, Help("A model from `train-classifier` or `run`.")],
@@ -41,6 +42,7 @@ def predict(
     use_labels: Annotated[bool, Help("Find objects for each bag's own labels, as when pre-annotating.")] = False,
     held_out: Annotated[bool, Help("Score the model's training bags by the inner fits that left them out.")] = False,
     unfamiliar: Annotated[bool, Help("End the table with a column that is 1 for bags unlike any in training.")] = False,
+    split: Annotated[Path | None, Help("Record this split in the store, in place of the model's.")] = None,
     backbone: MovedBackbone = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -86,6 +88,8 @@ def predict(
         raise InputError(
             "--use-labels chooses objects, which this table has none of; add --boxes, or write a .h5 store"
         )
+    if split and not to_store:
+        raise InputError("--split is recorded in a store, for `evaluate` and `report`; write a .h5 store")
     if held_out and (lacking := loaded.settings["bags"] - len(loaded.held_out_scores.digest)):
         log.warning(f"{model}: has no held-out score for {count(lacking, 'training bag')}, which it scores itself")
     with loaded.inputs.opened(inputs, options, jobs, shard, shard_ok=True) as bags:
@@ -96,6 +100,8 @@ def predict(
         predicted = Predicted(
             loaded, bags, locate, use_labels=use_labels, held_out=held_out, details=bool(tables), maps=to_store
         )
+        if split:
+            predicted.record_split(SplitTable(split, options.get("columns")))
         if not tables:
             with Store(write_store(predicted, out, [*inputs, model], jobs, named, use_labels), shard_ok=True) as store:
                 strange = store.array("bags/name")[strangest_first(store)].tolist()

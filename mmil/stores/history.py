@@ -69,6 +69,10 @@ class History:
         history.split = split
         return history
 
+    def without_split(self) -> Self:
+        stored = {name: values[:0] if name.startswith("split/") else values for name, values in self.stored.items()}
+        return type(self)(stored, self.corrections)
+
     def _column(self, name: str) -> list[str]:
         return list(self.stored[name].tolist()) if self.stored else []
 

@@ -4,21 +4,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from mmil.codebooks.options import check_codebook_options
 from mmil.data.catalog import Catalog
 from mmil.data.corrections import read_corrections
+from mmil.data.options import DataOptions
+from mmil.data.tables import plain_name
 from mmil.data.truth import with_truth
 from mmil.errors import InputError
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate_again
 from mmil.features.settings import descriptor_names
 from mmil.keywords.vectors import vector_settings
-from mmil.messages import log
+from mmil.messages import count, log
 from mmil.models.kinds import choose_kind, unused_resources
 from mmil.models.mil_network.model import MilNetwork
 from mmil.models.options import TrainsOn
 from mmil.models.tagger import nouns_learnt
 from mmil.models.thresholds import require_thresholds_for
-from mmil.options import changed_options, flag
+from mmil.options import changed_options, flag, options_for
 from mmil.sources.image_options import divided_options, feature_options
 from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSource, has_captions, read_vocabulary
 from mmil.sources.keywords import search_settings
@@ -28,6 +32,7 @@ from mmil.sources.true_boxes import check_true_boxes
 from mmil.stores.reading import is_hdf5
 from mmil.workflow.results import ResultsFolder
 from mmil.workflow.routes import FITTED, choose_route, fitting_steps
+from mmil.workflow.sizing import balanced_sample, write_sample
 from mmil.workflow.steps import Step
 
 _FEATURES = ("propose", "extract")
@@ -50,6 +55,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         self._add_features()
+        self.usual_extraction = self.steps[-1]  # whatever scale is chosen
         if self.learns_tagger:
             self._add_tagger()
         else:
@@ -85,6 +91,57 @@ class Plan:
         corpus = KeywordSource(cast(KeywordOptions, self.options)).corpus
         if corpus and (self._paper_features or self.options.get("crop") or is_hdf5(corpus)):
             locate_again(search_settings({}, corpus))
+
+    def keep_features_of(self, images: float) -> None:
+        """Store the features of at most so many images, and score the others as they stream by.
+
+        If the labelled bags fit, they are stored and all goes as usual. Otherwise a sample of the training bags is.
+        """
+        catalog, sample, seed = self.catalog, self.results.sample, self.options.get("seed", 0)
+        corrected = self._corrected_bags()
+        kept, train = catalog.labelled | corrected, catalog.labelled & (self._parts == "train")
+        sampled = len(catalog.take(np.flatnonzero(kept)).paths) > images
+        what = f"all {count(int(kept.sum()), 'labelled bag')}"
+        if sampled:
+            kept = balanced_sample(catalog, train, corrected & (self._parts != "test"), images, seed)
+            what = f"{(kept & train).sum():,} of the {count(int(train.sum()), 'training bag')}, balanced by class"
+            if (kept & train).sum() < 2 * (len(catalog.classes) + 1):
+                raise InputError(f"--disk holds the features of only {count(int(images), 'image')}; allow more")
+        log.info(f"{sample}: features are kept for {what}; the other bags are scored as they stream by")
+        writing = [self._table_step(sample, kept)]
+        whole = self._users_split or self.results.split
+        if sampled and not self._users_split:
+            writing.append(self._table_step(whole, self._parts != ""))
+        extraction = next(step for step in self.steps if step.name == "extract")
+        table = {"split": sample} if sampled or self._users_split else {}
+        changes = {"extract": {"only": sample}, "learn_codebook": table, "train_classifier": table}
+        changes["predict"] = options_for("predict", self._only(*DataOptions.__annotations__))
+        changes["predict"] |= {"split": whole} if sampled else {}
+        steps = []
+        for step in self.steps:
+            steps += writing if step is extraction else []
+            inputs = ([*extraction.inputs, extraction.out],) if step.name == "predict" else step.inputs
+            if not (sampled and step.name == "split"):
+                steps.append(step._replace(inputs=inputs, options=step.options | changes.get(step.name, {})))
+        self.steps = steps
+        self.results.refuse_foreign_files(steps)
+
+    def _corrected_bags(self) -> np.ndarray:
+        """(B,) bool: those that the corrections name."""
+        rows = read_corrections(table) if (table := self.options.get("corrections")) else ()
+        named = {plain_name(name) for row in rows for name in (row.name, row.image)}
+        bags = self.catalog.bags
+        return np.array(
+            [any(plain_name(name) in named for name in (bag.name, *(i.path for i in bag.images))) for bag in bags]
+        )
+
+    def _table_step(self, out: Path, bags: np.ndarray) -> Step:
+        rows = [(self.catalog.bags[bag].name, str(self._parts[bag])) for bag in np.flatnonzero(bags)]
+
+        def list_bags(table: Path) -> None:
+            write_sample(rows, table)
+
+        return Step(list_bags, (), out, {})
 
     def _add(self, command: str, *inputs: Any, out: Path | None, options: dict[str, Any]) -> None:
         self.steps.append(Step.of(command, *inputs, out=out, options=options))
@@ -191,9 +248,11 @@ class Plan:
                     "move it away, or give only --split to use it"
                 )
             table = here
-        if not foreseen_split(
+        self._parts, draws = foreseen_split(
             self.catalog, self.data, self._table(table), cast(DrawingOptions, drawing), **self._only("seed")
-        )[1]:
+        )
+        self._users_split = table
+        if not draws:
             if table != self.options.get("split"):
                 log.info(f"{here}: is not one that `run` wrote, so it is kept, and used as --split")
             return table

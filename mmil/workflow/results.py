@@ -32,6 +32,10 @@ class ResultsFolder:
         return self.path / "split.csv"
 
     @property
+    def sample(self) -> Path:
+        return self.path / "sample.csv"
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 
@@ -58,10 +62,10 @@ class ResultsFolder:
         """Refuse now what a step would refuse to overwrite later."""
         inputs = _users_inputs(steps)
         for file in _outputs(steps):
-            if file != self.split:
+            if file not in (self.split, self.sample):
                 refuse_overwriting(file, REPORT_START.encode() if file == self.report else file.stem, inputs)
             elif file.exists() and not self.is_own(file):
-                raise InputError(f"{file}: a new split would overwrite it; move it, or choose another output")
+                raise InputError(f"{file}: a new {file.stem} would overwrite it; move it, or choose another output")
 
     def begin(self) -> None:
         write_note(self.path / RUN_RECORD, self._record())
@@ -80,7 +84,9 @@ class ResultsFolder:
         """Remove what an earlier run wrote, and these steps neither write nor read."""
         kept = {path.resolve() for path in (*_outputs(steps), *_users_inputs(steps))}
         others = [
-            file for file in (self.split, *map(self.store, KINDS)) if file.exists() and file.resolve() not in kept
+            file
+            for file in (self.split, self.sample, *map(self.store, KINDS))
+            if file.exists() and file.resolve() not in kept
         ]
         stale = [file for file in others if self.is_own(file) and not file.is_symlink()]
         for file in stale:

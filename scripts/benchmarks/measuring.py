@@ -1,4 +1,4 @@
-"""What the benchmarks share: timed commands on chosen cores, and subsets of class folders."""
+"""What the benchmarks share: timed commands on chosen cores, subsets of class folders, and made-up bags."""
 
 import os
 import subprocess
@@ -14,6 +14,7 @@ class Timing(NamedTuple):
     seconds: float
     peak_gb: float
     output: str
+    processor_seconds: float
 
 
 def timed(*command: object, cores: int | None = None) -> Timing:
@@ -30,7 +31,7 @@ def timed(*command: object, cores: int | None = None) -> Timing:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {command}")
-    return Timing(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output)
+    return Timing(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output, usage.ru_utime + usage.ru_stime)
 
 
 def mmil_afresh(*arguments: object, out: Path, cores: int | None = None) -> Timing:
@@ -38,6 +39,17 @@ def mmil_afresh(*arguments: object, out: Path, cores: int | None = None) -> Timi
     out.unlink(missing_ok=True)
     os.sync()  # so that it does not pay for the writes of the one before
     return timed("-m", "mmil", *arguments, "-o", out, cores=cores)
+
+
+def write_tiny_bags(path: str, bags: int, together: int = 0) -> None:
+    """A table of bags of 1 to 5 vectors, of two classes. With `together`, each class's are in bags of so many."""
+    rng = np.random.default_rng(0)
+    owner = np.repeat(np.arange(bags), rng.integers(1, 6, bags))
+    label = owner % 2
+    vectors = rng.normal(size=(len(owner), 16)) + (label * (np.diff(owner, prepend=-1) > 0))[:, None]
+    if together:
+        owner = 2 * (np.where(label, np.cumsum(label), np.cumsum(1 - label)) // together) + label
+    np.savetxt(path, np.column_stack([label, owner, vectors]), ["%d", "%d", *["%.4f"] * 16], ",")
 
 
 def subset(data: Path, per_class: int, folder: Path) -> Path:

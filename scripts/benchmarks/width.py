@@ -15,7 +15,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from measuring import Timing, mmil_afresh, timed
+from measuring import Timing, mmil_afresh, timed, write_tiny_bags
 from PIL import Image
 
 import mmil
@@ -45,9 +45,7 @@ def make_inputs(table: Path, photos: int, classes: int, enlarged: int, bags: int
             Image.fromarray(np.asarray(photo.resize((4000, 3000))) | grain).save(f"enlarged/{i}.jpg", quality=90)
     with open("captions.csv", "w", newline="") as file:
         csv.writer(file).writerows(rows)
-    owner = np.repeat(np.arange(bags), rng.integers(1, 6, bags))
-    vectors = rng.normal(size=(len(owner), 16)) + (owner % 2 * (np.diff(owner, prepend=-1) > 0))[:, None]
-    np.savetxt("bags.csv", np.column_stack([owner % 2, owner, vectors]), ["%d", "%d", *["%.4f"] * 16], ",")
+    write_tiny_bags("bags.csv", bags)
 
 
 def shape(store: str, name: str = "instances/features") -> tuple[int, ...]:

@@ -138,3 +138,10 @@ def test_words_and_pairs_beside_the_commonest_tag_in_a_fixed_box():
     assert (figures["word_accuracy"], figures["pair_accuracy"]) == (3 / 4, 2 / 3)
     assert figures["chance"] == {"word_accuracy": 3 / 4, "pair_accuracy": 1 / 3}
     assert figures["classes"]["cat"] == {"bags": 3, "word_accuracy": 2 / 3, "pair_accuracy": 1 / 2}
+
+
+def test_the_interval_of_very_many_bags_is_the_normal_one():
+    hits = np.arange(40_000) % 5 > 0
+    low, high = Figure.of_rates(hits, np.ones(len(hits))).interval(np.arange(len(hits)))
+    half = 1.96 * (0.8 * 0.2 / 40_000) ** 0.5
+    assert (0.8 - low, high - 0.8) == pytest.approx((half, half), rel=0.25)
