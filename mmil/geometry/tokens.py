@@ -62,12 +62,27 @@ def window_boxes(grid: Size, size: Size) -> np.ndarray:
     return rescale(boxes_of(windows(*grid, [min(*grid, side * step) for side in _WINDOWS], step)), grid, size)
 
 
+def coverage(grid: Size, boxes: np.ndarray, size: Size) -> np.ndarray:
+    """(n, rows, columns): how much of each token each box covers, from 0 to 1.
+
+    >>> coverage((2, 1), np.array([[5, 0, 20, 5]]), (20, 10)).tolist()
+    [[[0.25, 0.5]]]
+    """
+    across, down = _overlaps(grid, boxes, size)
+    return down[:, :, None] * across[:, None, :]
+
+
 def box_weights(grid: Size, boxes: np.ndarray, size: Size) -> np.ndarray:
     """(n, tokens): each token's share of each box, so that weights @ tokens is the mean within the box."""
+    across, down = (each / each.sum(axis=1, keepdims=True) for each in _overlaps(grid, boxes, size))
+    return (down[:, :, None] * across[:, None, :]).reshape(len(boxes), -1)
+
+
+def _overlaps(grid: Size, boxes: np.ndarray, size: Size) -> list[np.ndarray]:
+    """Each box's overlap with each column of tokens, and with each row."""
     spans = (boxes * np.tile(np.divide(grid, size), 2)).astype(np.float32)
-
-    def shares(axis: int) -> np.ndarray:
-        low, high, edges = spans[:, [axis]], spans[:, [axis + 2]], np.arange(grid[axis], dtype=np.float32)
-        return np.maximum(0, np.minimum(high, edges + 1) - np.maximum(low, edges)) / (high - low)
-
-    return (shares(1)[:, :, None] * shares(0)[:, None, :]).reshape(len(boxes), -1)
+    starts = [np.arange(cells, dtype=np.float32) for cells in grid]
+    return [
+        np.maximum(0, np.minimum(spans[:, [axis + 2]], edges + 1) - np.maximum(spans[:, [axis]], edges))
+        for axis, edges in enumerate(starts)
+    ]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -10,16 +10,17 @@ from mmil.compute.halves import widen
 from mmil.compute.threads import in_order
 from mmil.data.splits import balanced_order
 from mmil.features.scaling import standardisation, unit
-from mmil.geometry.tokens import border_of
+from mmil.geometry.tokens import border_of, coverage, size_of
 from mmil.messages import progress
 from mmil.models.options import Resources
 from mmil.objects.affinity import diffuse
-from mmil.objects.extent import Extent, Showing
+from mmil.objects.extent import Extent
+from mmil.objects.growing import Given, Showing
 from mmil.objects.prototypes import Example, Prototypes, search, whitening
 from mmil.sources.instances import guide_pixels, token_grids
 from mmil.sources.sampling import Sampler
 from mmil.sources.selection import Training
-from mmil.stores.contents import Source
+from mmil.stores.contents import Item, Source
 
 _VALUES = 4e8  # held at once, as float32 at most
 _SAMPLE_VALUES, _SAMPLE_BAGS = 12_000_000, 200  # for means and covariances
@@ -29,7 +30,7 @@ _FEWEST = 15
 
 @dataclass
 class Examples:
-    """`source` gives the tokens of the training bags. `labels` (B, C) may have a column more than the catalog's."""
+    """`source` gives the tokens of the training bags. `labels` (B, C) are the catalog's, and any `negative` column."""
 
     training: Training
     source: Source
@@ -38,6 +39,7 @@ class Examples:
     members: int
     seed: int
     resources: Resources
+    negative: int | None = None
 
     def __post_init__(self) -> None:
         indices, labels = self.training.indices, self.labels
@@ -46,9 +48,11 @@ class Examples:
         sampler = Sampler(self.source, indices, lambda item: {"": item.rows["instances/features"]}, counts, self.seed)
         sample = sampler.sample(_SAMPLE_VALUES // dimension, _SAMPLE_BAGS, self.resources.jobs)[""]
         self.mean, self.scale = standardisation(sample)
-        self._sample = (sample - self.mean) * self.scale
-        self.whitening = whitening(self._sample)
+        sample = (sample - self.mean) * self.scale
+        self.covariance = (sample.T @ sample).astype(np.float64) / len(sample)
+        self.whitening = whitening(self.covariance)
         order = np.fromiter(balanced_order(labels, np.random.default_rng(self.seed)), int)
+        order = order[np.argsort(~np.isin(order, [*self.training.boxes]), kind="stable")]  # bags with boxes first
         fits = np.cumsum(counts[order]) * dimension <= _VALUES
         for side in (1, -1):  # however little fits, a class needs a bag with it and one without
             fits[(labels[order] == side).argmax(axis=0)] = True
@@ -58,6 +62,20 @@ class Examples:
 
     def _standardised(self, tokens: np.ndarray) -> np.ndarray:
         return (widen(tokens) - self.mean) * self.scale
+
+    def _given(self, position: int, image: int, c: int) -> Given:
+        column = None if c == self.negative else c - (self.negative is not None and c > self.negative)
+        own = [one for one in self.training.boxes.get(position, ()) if (one.image, one.column) == (image, column)]
+        true, rejected = (np.reshape([one.box for one in own if one.rejected == no], (-1, 4)) for no in (False, True))
+        return Given(true, rejected, any(one.complete for one in own))
+
+    def _boxed_tokens(self, position: int, item: Item, c: int) -> np.ndarray:
+        """(n,) bool: those that a true box of the class covers, at least half as well as it covers any."""
+        found = []
+        for i, (grid, image) in enumerate(zip(token_grids(item), item.bag.images, strict=True)):
+            covered = coverage(size_of(grid), self._given(position, i, c).boxes, image.size)
+            found.append((covered >= covered.max(axis=(1, 2), keepdims=True) / 2).any(axis=0).ravel())
+        return np.concatenate(found)
 
     @cached_property
     def prototypes(self) -> list[Prototypes]:
@@ -78,6 +96,10 @@ class Examples:
 
         def of_class(c: int) -> Prototypes:
             positives, negatives = ([bags[position] for position in side[c]] for side in (self._with, self._without))
+            for i, position in enumerate(self._with[c].tolist()):
+                if position in self.training.boxes:
+                    boxed = self._boxed_tokens(position, self.source.read(self.training.indices[position]), c)
+                    positives[i] = positives[i]._replace(boxed=boxed if boxed.any() else None)
             return search(positives, negatives, self.members, np.random.default_rng([self.seed, c]))
 
         positions = np.unique(np.concatenate([*self._with, *self._without])).tolist()
@@ -91,19 +113,28 @@ class Examples:
         def showings(position: int) -> list[Showing]:
             item = self.source.read(self.training.indices[position])
             held = np.array([i for i, c in enumerate(classes) if position in self._with[c]])
-            grids = [self._standardised(grid) for grid in token_grids(item)]
+            stored = token_grids(item)
+            grids = [self._standardised(grid) for grid in stored]
             matches = [
                 (unit(grid.reshape(-1, len(best)) @ self.whitening) @ best[:, held]).reshape(*grid.shape[:2], -1)
                 for grid in grids
             ]
-            shown = np.argmax([each.max(axis=(0, 1)) for each in matches], axis=0)  # only one image need show a class
+            given = [[self._given(position, i, classes[c]) for c in held] for i in range(len(grids))]
+            boxed = np.array([[len(one.boxes) > 0 for one in its] for its in given])
+            shown = np.argmax(2 * boxed + [each.max(axis=(0, 1)) for each in matches], axis=0)  # one image will do
             return [
                 Showing(
-                    diffuse(grids[i], grids[i]), guide_pixels(item, i), held[shown == i], matches[i][..., shown == i]
+                    stored[i],
+                    diffuse(grids[i], grids[i]),
+                    guide_pixels(item, i),
+                    item.bag.images[i].size,
+                    held[shown == i],
+                    matches[i][..., shown == i],
+                    [*compress(given[i], shown == i)],
                 )
                 for i in np.unique(shown)
             ]
 
         positions, jobs = np.unique(np.concatenate([self._with[c] for c in classes])), self.resources.jobs
         images = list(chain.from_iterable(in_order(showings, positions, jobs)))
-        return Extent.fit(self.mean, self.scale, self._sample, images, jobs)
+        return Extent.fit(self.mean, self.scale, self.covariance, images, jobs)

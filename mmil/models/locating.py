@@ -41,6 +41,14 @@ class Found(NamedTuple):
     objects: Objects | None
 
 
+class _Maps(NamedTuple):
+    """One image's."""
+
+    values: np.ndarray  # (h, w, C), each peaking at about 1
+    strength: np.ndarray  # (C,): the log of how much its objects count, beside those of the bag's other images
+    marks: tuple[np.ndarray | None, float]
+
+
 @dataclass
 class Locator:
     """Finds objects in each class's map: that of a learnt `extent` or, without one, the evidence itself.
@@ -61,10 +69,14 @@ class Locator:
             return Found(boxes, np.zeros_like(best), None)
         images, found = evidence.image[best], []
         searched = present | (confidence >= min(4 * _LEAST_SCORE, np.sort(confidence)[-_LIKELIEST:][0]))
-        for image in np.unique(evidence.image).tolist():
-            here = Evidence(*(column[evidence.image == image] for column in evidence if column is not None))
-            share = np.exp((here.scores.max(axis=0) - evidence.scores.max(axis=0)) / _SOFTNESS)
-            maps = self._maps(item, here, image, present)
+        heres = {
+            image: Evidence(*(column[evidence.image == image] for column in evidence if column is not None))
+            for image in np.unique(evidence.image).tolist()
+        }
+        mapped = {image: self._maps(item, here, image, present) for image, here in heres.items()}
+        strongest = np.max([each.strength for each in mapped.values()], axis=0)
+        for image, here in heres.items():
+            maps, share = mapped[image], np.exp(mapped[image].strength - strongest)
             each = self._instances(item, image, maps, np.flatnonzero(searched), confidence * share)
             for c, its in each.items():
                 certain = present[c] and share[c] > 0.5
@@ -73,35 +85,38 @@ class Locator:
                     for one in its
                 ]
             if (images == image).any():
-                boxes[images == image] = self._best_boxes(item, here, image, maps, each)[images == image]
+                boxes[images == image] = self._best_boxes(item, here, image, maps.values, each)[images == image]
         *columns, masks = zip(*found, strict=True)
         classes, scores, places, owners, believed = map(np.array, columns)
         return Found(boxes, images, Objects(classes, scores, places, owners, believed, list(masks)))
 
-    def _maps(self, item: Item, here: Evidence, image: int, present: np.ndarray) -> np.ndarray:
-        """(h, w, C), each peaking at about 1."""
+    def _maps(self, item: Item, here: Evidence, image: int, present: np.ndarray) -> _Maps:
         from mmil.objects.heat import SIDE, heat_maps
 
         if self.extent:
-            return self.extent.maps(token_grids(item)[image], present)
+            grid = self.extent.standardised(token_grids(item)[image])
+            values, peaks = self.extent.maps(grid, present)
+            return _Maps(values, 1.5 * np.log(np.maximum(peaks, 1e-6)), self.extent.marks(grid))
         assert here.boxes is not None
-        return heat_maps(here.boxes, here.scores, item.bag.images[image].size).reshape(SIDE, SIDE, -1)
+        values = heat_maps(here.boxes, here.scores, item.bag.images[image].size).reshape(SIDE, SIDE, -1)
+        return _Maps(values, here.scores.max(axis=0) / _SOFTNESS, (None, 0))
 
     def _instances(
-        self, item: Item, image: int, maps: np.ndarray, classes: np.ndarray, weights: np.ndarray
+        self, item: Item, image: int, maps: _Maps, classes: np.ndarray, weights: np.ndarray
     ) -> "dict[int, list[Instance]]":
-        from mmil.objects.instances import instances
-        from mmil.objects.outlines import Guide, enlarged
+        from mmil.objects.instances import USUAL, ClassMap, instances
+        from mmil.objects.outlines import Guide
 
         pixels = guide_pixels(item, image) if self.extent else None
-        guide, found = None if pixels is None else Guide(pixels), {}
-        for c in classes.tolist():
-            level = enlarged(maps[..., c])
-            level -= level.mean() * (level.max() <= 0)  # a class that is found must be somewhere
-            level = np.clip(level / level.max(), 0, 1) if level.max() > 0 else np.ones_like(level)
-            snapped = guide.snapped(level) if guide else level
-            found[c] = instances(level, snapped, item.bag.images[image].size, _LEAST_SCORE / max(weights[c], 0.1))
-        return found
+        guide, size = None if pixels is None else Guide(pixels), item.bag.images[image].size
+        return {
+            c: instances(
+                ClassMap.of(maps.values[..., c], size, guide, *maps.marks),
+                self.extent.habits_of(c) if self.extent else USUAL,
+                _LEAST_SCORE / max(weights[c], 0.1),
+            )
+            for c in classes.tolist()
+        }
 
     def _best_boxes(
         self, item: Item, here: Evidence, image: int, maps: np.ndarray, found: "dict[int, list[Instance]]"

@@ -124,6 +124,7 @@ def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:
         "network/bias": 2,
         "extent/weights": 1,
         "extent/thickness": 0,
+        "extent/habits": 0,
     }
     return {name: values.compress(kept, axes[name]) if name in axes else values for name, values in arrays.items()}
 

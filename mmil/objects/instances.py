@@ -1,8 +1,8 @@
 """From one class's map of an image to its objects, each with a box, a mask and a score.
 
-Any basin of the map, or set of joined basins, may be an object. Two neighbours are likely to be two objects if much of
-each lies above the saddle between them. Both readings are kept, scored by how likely they are, how high their peak is
-and how large they are. The best that share no pixel are believed in.
+Any basin of the map, or group of basins, may be an object. Where two neighbours may be one object or two, both
+readings are kept, scored by how likely they are, how high their peak is and how large they are. The best that share
+no pixel are believed in.
 """
 
 from typing import NamedTuple
@@ -11,19 +11,53 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.geometry.boxes import Size, iou
-from mmil.objects.basins import Basins, basins
-from mmil.objects.outlines import filled
+from mmil.geometry.tokens import PIXELS
+from mmil.objects.grouping import Tree, group
+from mmil.objects.outlines import Guide, enlarged, filled
 
-FLOOR = 0.26  # of the map's peak: nothing lower is part of an object
-CUT = 0.45  # of an object's own peak: its outline
+_FLOOR = 0.58  # of the cut: nothing lower is part of an object
 _SNAPPED = 0.3  # the snapped map's share in parting objects
-_EVEN_DIP = 0.28  # at which one object and two are equally likely
+_DECISIVE = 5  # the power of `Tree.apart` that gives the odds of two objects
 _SMALL_PART = 0.15  # of a mass: a lesser part's own dips do not divide the whole
-_TIGHT = 0.7  # a box lies so far from the map's outline towards the snapped one's
+_ALL_HALO = 5, 10  # tokens along a box: an object below the first is small, and its plain map mostly halo
+_LOOSE = 0.3  # a large object's box lies so far from the snapped map's outline towards the plain one's
+_RAISED = 0.2  # of the cut, for a small object
 _TRIM = 0.005  # of an object's pixels, on each side of its box
 _LEAST, _BELIEVED = 0.02, 0.35  # scores, as shares of the best
 _MOST, _OVERLAP = 300, 0.5
 _MASK_SIDE = 160  # cells, at most
+
+
+class ClassMap(NamedTuple):
+    """One class's map of an image of `size`, at `PIXELS` a token."""
+
+    level: np.ndarray  # (H, W) float32, from 0 to a peak of 1
+    snapped: np.ndarray  # as it follows the image's edges, or `level` again
+    size: Size
+    marks: np.ndarray  # (h, w, K), and how far to trust them: see `identity`
+    trust: float
+
+    @classmethod
+    def of(
+        cls, values: np.ndarray, size: Size, guide: Guide | None, marks: np.ndarray | None = None, trust: float = 0
+    ) -> "ClassMap":
+        """From a value for each token (h, w)."""
+        level = enlarged(values)
+        level -= level.mean() * (level.max() <= 0)  # a class that is found must be somewhere
+        level = np.clip(level / level.max(), 0, 1) if level.max() > 0 else np.ones_like(level)
+        marks = np.zeros((*values.shape, 0), np.float32) if marks is None else marks
+        return cls(level, guide.snapped(level) if guide else level, size, marks, float(trust))
+
+
+class Habits(NamedTuple):
+    """How a class's objects are drawn. True boxes can change these."""
+
+    cut: float = 0.45  # of an object's own peak: its outline
+    parting: float = 1.0  # above 1, neighbours are parted more readily
+    stretch: float = 1.0  # of a box's sides
+
+
+USUAL = Habits()
 
 
 class Instance(NamedTuple):
@@ -35,28 +69,22 @@ class Instance(NamedTuple):
     believed: bool
 
 
-def instances(level: np.ndarray, snapped: np.ndarray, size: Size, least: float = 0) -> list[Instance]:
-    """Best first. level, snapped: (H, W) float32, at most 1, over an image of `size`. Scores below `least` are dropped.
-
-    `snapped` is the map as it follows the image's edges, or `level` again.
-    """
-    tree = basins((1 - _SNAPPED) * level + _SNAPPED * snapped, FLOOR)
-    if not len(tree.parent):
-        return []
-    peaks, likelihood = _peaks(tree, level, snapped), _likelihood(tree)
+def instances(found: ClassMap, habits: Habits = USUAL, least: float = 0) -> list[Instance]:
+    """Best first. Scores below `least` are dropped."""
+    level, snapped, size, marks, trust = found
+    tree = group((1 - _SNAPPED) * level + _SNAPPED * snapped, _FLOOR * habits.cut, marks, trust)
+    peaks, likelihood = _peaks(tree, level, snapped), _likelihood(tree, habits.parting)
     bulk = np.minimum(1, tree.mass / (tree.mass * likelihood).max())
     scores = likelihood * peaks[:, 0] ** 2 * bulk**0.3
     nodes = np.argsort(-scores, kind="stable")[:_MOST]
     nodes = nodes[scores[nodes] >= min(max(least, _LEAST * scores.max()), scores.max())]
-    inside = _members(tree.parent, nodes, tree.labels.max() + 1)
-    loose, tight = (
-        _boxes(tree.labels, inside, values, CUT * peaks[nodes, i]) for i, values in enumerate((level, snapped))
-    )
-    scale = np.tile(np.divide(size, level.shape[::-1]), 2)
-    boxes = np.round((loose + _TIGHT * (tight - loose)) * scale).astype(np.int32)
-    boxes[:, :2] = np.minimum(boxes[:, :2], np.subtract(size, 1))
-    boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1)
-    found, clashes = [], iou(boxes, boxes) > _OVERLAP
+    inside, cuts = _members(tree.parent, nodes, tree.labels.max() + 1), habits.cut * peaks[nodes]
+    loose, scale = _boxes(tree.labels, inside, level, cuts[:, 0]), np.tile(np.divide(size, level.shape[::-1]), 2)
+    large = np.interp((loose[:, 2:] - loose[:, :2]).max(axis=1) / PIXELS, _ALL_HALO, (0, 1))
+    cuts[:, 1] *= 1 + _RAISED * (1 - large)
+    tight = _boxes(tree.labels, inside, snapped, cuts[:, 1])
+    boxes = _in_pixels((tight + _LOOSE * large[:, None] * (loose - tight)) * scale, habits.stretch, size)
+    kept, clashes = [], iou(boxes, boxes) > _OVERLAP
     dropped, taken = np.zeros(len(nodes), bool), np.zeros(inside.shape[1], bool)
     for i, node in enumerate(nodes):
         if not dropped[i]:
@@ -65,15 +93,22 @@ def instances(level: np.ndarray, snapped: np.ndarray, size: Size, least: float =
             taken |= inside[i] & believed
             span, pixels = boxes[i] / scale, boxes[i, 2:] - boxes[i, :2]
             cells = np.minimum(np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDE)).astype(int)
-            mask = _mask(tree.labels, inside[i], snapped, CUT * peaks[node, 1], span, *cells)
-            found.append(Instance(float(scores[node]), boxes[i], filled(mask), bool(believed)))
-    return found
+            mask = _mask(tree.labels, inside[i], snapped, cuts[i, 1], span, *cells)
+            kept.append(Instance(float(scores[node]), boxes[i], filled(mask), bool(believed)))
+    return kept
 
 
-def _likelihood(tree: Basins) -> np.ndarray:
+def _in_pixels(boxes: np.ndarray, stretch: float, size: Size) -> np.ndarray:
+    """Stretched about their centres, within the image, and a pixel wide at least."""
+    margins = (stretch - 1) / 2 * (boxes[:, 2:] - boxes[:, :2])
+    low = np.clip(np.round(boxes[:, :2] - margins), 0, np.subtract(size, 1))
+    return np.hstack([low, np.clip(np.round(boxes[:, 2:] + margins), low + 1, size)]).astype(np.int32)
+
+
+def _likelihood(tree: Tree, parting: float) -> np.ndarray:
     """That each node is one object: parted from its neighbour, and not divided within."""
-    parted = tree.dip**3 / (tree.dip**3 + _EVEN_DIP**3)
-    return np.where(tree.parent >= 0, parted[tree.parent], 1) * _wholeness(tree.parent, tree.mass, 1 - parted)
+    whole = 1 / (1 + (parting * tree.apart) ** _DECISIVE)
+    return np.where(tree.parent >= 0, 1 - whole[tree.parent], 1) * _wholeness(tree.parent, tree.mass, whole)
 
 
 @compiled
@@ -84,7 +119,7 @@ def _wholeness(parent: np.ndarray, mass: np.ndarray, whole: np.ndarray) -> np.nd
     return whole
 
 
-def _peaks(tree: Basins, level: np.ndarray, snapped: np.ndarray) -> np.ndarray:
+def _peaks(tree: Tree, level: np.ndarray, snapped: np.ndarray) -> np.ndarray:
     """(nodes, 2): each node's highest value in either map."""
     return np.column_stack([_highest(tree.labels, tree.parent, values) for values in (level, snapped)])
 
@@ -119,11 +154,16 @@ def _members(parent: np.ndarray, nodes: np.ndarray, count: int) -> np.ndarray:
 def _boxes(labels: np.ndarray, inside: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """(nodes, 4): around each node's pixels that reach its cut."""
     boxes, (ys, xs) = np.zeros((len(inside), 4)), np.nonzero(labels >= 0)
+    first, following = np.full(inside.shape[1], -1), np.empty(len(ys), np.int64)  # each basin's pixels, as a chain
+    for pixel in range(len(ys)):
+        following[pixel], first[labels[ys[pixel], xs[pixel]]] = first[labels[ys[pixel], xs[pixel]]], pixel
     for i in range(len(inside)):
         counts = np.zeros((2, max(labels.shape)))
-        for y, x in zip(ys, xs):  # noqa: B905
-            if inside[i, labels[y, x]] and values[y, x] >= cuts[i]:
-                counts[0, x], counts[1, y] = counts[0, x] + 1, counts[1, y] + 1
+        for pixel in first[inside[i]]:
+            while pixel >= 0:
+                y, x, pixel = ys[pixel], xs[pixel], following[pixel]
+                if values[y, x] >= cuts[i]:
+                    counts[0, x], counts[1, y] = counts[0, x] + 1, counts[1, y] + 1
         for axis in range(2):
             passed = np.cumsum(counts[axis])
             boxes[i, axis] = np.searchsorted(passed, _TRIM * passed[-1], side="right")

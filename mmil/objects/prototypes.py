@@ -9,7 +9,8 @@ sea in place of the ship. So many single tokens are tried as starting points, an
     merit        average precision of r  +  its margin over the negatives  -  its strength on the images' borders
 
 A bag is always scored by a w that was refined without the bag's fold. Each member of an ensemble has its own
-candidates, which never see that member's fold.
+candidates, which never see that member's fold. True boxes give candidates, confine a bag's best match, and add to the
+merit of the candidates that point at them.
 """
 
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ class Example(NamedTuple):
     oddness: np.ndarray  # (n,): how far each z lies from the bag's mean, from 0 to 1
     border: np.ndarray  # the indices of the tokens on its images' borders
     fold: int
+    boxed: np.ndarray | None = None  # (n,) bool: the tokens in true boxes of the class, if it has any
 
     @classmethod
     def of(cls, whitened: Tensor, border: np.ndarray, fold: int, dtype: torch.dtype) -> "Example":
@@ -52,9 +54,9 @@ class Prototypes(NamedTuple):
     precision: float
 
 
-def whitening(standardised: np.ndarray) -> np.ndarray:
-    """(D, D): the matrix that takes standardised tokens like these (n, D) to z."""
-    variances, directions = np.linalg.eigh((standardised.T @ standardised).astype(np.float64) / len(standardised))
+def whitening(covariance: np.ndarray) -> np.ndarray:
+    """(D, D): the matrix that takes standardised tokens of this covariance to z."""
+    variances, directions = np.linalg.eigh(covariance)
     return (directions / np.sqrt(np.maximum(variances, 0) + RIDGE)).astype(np.float32)
 
 
@@ -72,13 +74,14 @@ def search(
         np.hstack(folds).max(),
     )
     (peaks, borders), (others, _) = _responses(weights, positives), _responses(weights, negatives)
+    pointing = _pointing(weights, positives, sees_positive)
     precision, merit = np.zeros((2, len(member)))
     for k in range(len(member)):
         present, absent = peaks[sees_positive[:, k], k], others[sees_negative[:, k], k]
         labels = np.repeat([1, -1], [len(present), len(absent)])
         precision[k] = average_precision(np.hstack([present, absent]), labels)[1]
         on_border = borders[sees_positive[:, k], k].mean() / max(present.mean(), 1e-6)
-        merit[k] = precision[k] + present.mean() - np.quantile(absent, 0.95) - _BORDER * on_border
+        merit[k] = precision[k] + present.mean() - np.quantile(absent, 0.95) - _BORDER * on_border + pointing[k]
     ranked = np.argsort(-merit, kind="stable")
     own = [ranked[member[ranked] == m] for m in range(members)]
     return Prototypes(
@@ -96,11 +99,12 @@ def _drawn(
 ) -> Tensor:
     """(K, D): tokens of positive bags that stand out there, and are unlike what stands out in negative bags."""
     known = torch.cat([bag.directions[_odd_ones(bag, rng)] for bag in negatives])
-    owners = np.array([rng.choice(np.flatnonzero(allowed)) for allowed in sees[0].T])
+    odds = sees[0].T * np.array([1 if bag.boxed is None else len(positives) for bag in positives])
+    owners = np.array([rng.choice(len(positives), p=its / its.sum()) for its in odds])
     uniform, tokens = rng.random(len(owners)), {}
     for owner in np.unique(owners):
         bag = positives[owner]
-        odd = np.argsort(-bag.oddness)[: 1 + len(bag.oddness) // 4]
+        odd = np.argsort(-bag.oddness)[: 1 + len(bag.oddness) // 4] if bag.boxed is None else np.flatnonzero(bag.boxed)
         likeness = (bag.directions[odd] @ known.T).unflatten(1, (-1, _KNOWN)).amax(dim=2).float().cpu().numpy()
         for k in np.flatnonzero(owners == owner).tolist():
             novelty = bag.oddness[odd] * np.maximum(1 - likeness[:, sees[1][:, k]].max(axis=1), 1e-3)
@@ -121,8 +125,9 @@ def _refined(
     for _ in range(_ROUNDS):
         sums = torch.zeros(weights.shape, device=start.device)
         for bag, its_seen in zip(positives, seen, strict=True):
-            response, token = (weights[bag.fold] @ bag.directions.T).float().max(dim=1)
-            sums[bag.fold] += bag.directions[token] * (response.clamp(min=0) * its_seen)[:, None]
+            directions = bag.directions if bag.boxed is None else bag.directions[bag.boxed]
+            response, token = (weights[bag.fold] @ directions.T).float().max(dim=1)
+            sums[bag.fold] += directions[token] * (response.clamp(min=0) * its_seen)[:, None]
         total = sums.sum(dim=0) + 1e-3 * start  # where one fold has all the positives, the start stands in
         weights = normalize(total - sums, dim=2).to(start.dtype)
     return weights, normalize(total, dim=1).cpu().numpy()
@@ -136,6 +141,16 @@ def _responses(weights: Tensor, bags: Sequence[Example]) -> tuple[np.ndarray, np
         peaks.append(responses.amax(dim=0))
         borders.append(responses[bag.border].amax(dim=0))
     return torch.stack(peaks).float().cpu().numpy(), torch.stack(borders).float().cpu().numpy()
+
+
+def _pointing(weights: Tensor, positives: Sequence[Example], sees: np.ndarray) -> np.ndarray:
+    """(K,): the share of bags with true boxes whose best match lies in one, shrunk where such bags are few."""
+    hits, trials = np.zeros((2, weights.shape[1]))
+    for bag, seen in zip(positives, sees, strict=True):
+        if bag.boxed is not None:
+            hits += seen * bag.boxed[(bag.directions @ weights[bag.fold].T).argmax(dim=0).cpu().numpy()]
+            trials += seen
+    return hits / (trials + 1)
 
 
 def _mean_of_best(ranked: np.ndarray) -> np.ndarray:

@@ -1,12 +1,16 @@
 """Prototypes and extents, learnt from bags of made-up tokens."""
 
 import numpy as np
+import pytest
 import torch
 
 from mmil.features.scaling import standardisation
 from mmil.geometry.tokens import border_of
 from mmil.objects.affinity import diffuse
-from mmil.objects.extent import Extent, Showing
+from mmil.objects.extent import Extent
+from mmil.objects.growing import NOTHING_GIVEN, Given, Showing
+from mmil.objects.identity import Identity, Scatter
+from mmil.objects.instances import ClassMap, instances
 from mmil.objects.prototypes import Example, search
 
 AXES = np.eye(24)
@@ -56,17 +60,64 @@ def scene(rng, face):
     return grid.astype(np.float32)
 
 
-def test_the_map_is_the_whole_object_though_the_prototype_is_a_part():
-    rng = np.random.default_rng(0)
-    grids = [scene(rng, (6, 4)) for _ in range(12)]
+def extent_of(grids, match, given=()):
+    """Images are 10 pixels a token."""
     sample = np.concatenate(grids).reshape(-1, 24)
     mean, scale = standardisation(sample)
-    standard = [(grid - mean) * scale for grid in grids]
-    face = np.zeros((16, 20, 1))
-    face[6, 4:6] = 1
-    images = [Showing(diffuse(x, x), None, np.array([0]), face) for x in standard]
-    extent = Extent.fit(mean, scale, (sample - mean) * scale, images, 1)
-    expected = np.zeros((16, 20), bool)
-    expected[5:13, 3:9] = True
-    np.testing.assert_array_equal(extent.maps(scene(rng, (11, 7)), np.array([True]))[..., 0] > 0.3, expected)
+    standard, given = [(grid - mean) * scale for grid in grids], [*given, *[NOTHING_GIVEN] * len(grids)]
+    images = [
+        Showing(grid, diffuse(x, x), None, (200, 160), np.array([0]), match[..., None], [its])
+        for grid, x, its in zip(grids, standard, given, strict=False)
+    ]
+    return Extent.fit(mean, scale, np.cov((sample - mean) * scale, rowvar=False), images, 1)
+
+
+def map_of(extent, grid):
+    return extent.maps(extent.standardised(grid), np.array([True]))[0][..., 0]
+
+
+def at(*cells):
+    match = np.zeros((16, 20))
+    match[cells] = 1
+    return match
+
+
+def test_the_map_is_the_whole_object_though_the_prototype_is_a_part():
+    rng = np.random.default_rng(0)
+    extent = extent_of([scene(rng, (6, 4)) for _ in range(12)], at(6, slice(4, 6)))
+    np.testing.assert_array_equal(map_of(extent, scene(rng, (11, 7))) > 0.3, at(slice(5, 13), slice(3, 9)))
     assert 5 <= extent.thickness[0] <= 6.5
+
+
+def with_a_ball(rng):
+    grid = scene(rng, (6, 4))
+    grid[2:5, 13:17] = rng.normal(0, 0.15, (3, 4, 24)) + 2 * AXES[9]
+    return grid
+
+
+def test_true_boxes_overrule_the_prototype_and_set_the_margin():
+    rng, box = np.random.default_rng(0), np.array([[124, 16, 176, 54]])  # about 1.3 times the ball
+    given = [Given(box, np.zeros((0, 4)), True)] * 4
+    extent = extent_of([with_a_ball(rng) for _ in range(12)], at(6, slice(4, 6)), given)
+    (found,) = instances(ClassMap.of(map_of(extent, with_a_ball(rng)), (200, 160), None), extent.habits_of(0))
+    assert np.abs(found.box - box).max() <= 4
+
+
+def test_a_rejected_box_is_no_stand_in():
+    rng, match = np.random.default_rng(0), at(6, slice(4, 6)) + at(3, 14)
+    grids = [with_a_ball(rng) for _ in range(12)]
+    no_ball = Given(np.zeros((0, 4)), np.array([[130, 20, 170, 50]]), False)
+    assert map_of(extent_of(grids, match), grids[0])[3, 14] > 0.3
+    assert map_of(extent_of(grids, match, [no_ball] * 12), grids[0])[3, 14] < 0.1
+
+
+def test_marks_are_what_differs_between_objects_and_not_within_them():
+    rng = np.random.default_rng(0)
+
+    def animal():  # parts differ most, along axis 0; coats along axis 1
+        return rng.normal(0, 0.1, (20, 24)) + np.outer(rng.normal(0, 5, 20), AXES[0]) + rng.normal() * AXES[1]
+
+    identity = Identity.fit((Scatter.of([[animal(), animal()]]) for _ in range(90)), 24)
+    assert np.abs(identity.directions[:, -1]).argmax() == 1
+    assert identity.trust == pytest.approx(0.85 * 0.9)
+    assert Identity.fit([Scatter.of([[animal()]])], 24).trust == 0

@@ -10,8 +10,9 @@ from scipy import ndimage
 from mmil.geometry.boxes import iou
 from mmil.geometry.masks import paste_mask
 from mmil.objects.basins import basins
+from mmil.objects.grouping import EVEN_DIP, group
 from mmil.objects.heat import boxes_of_best_pieces
-from mmil.objects.instances import instances
+from mmil.objects.instances import ClassMap, Habits, instances
 from mmil.objects.outlines import Guide, enlarged
 
 
@@ -39,19 +40,35 @@ def noise(seed, shape):
 
 
 @given(st.integers(0, 1000), st.integers(1, 30), st.integers(1, 30))
-def test_basins_are_the_peaks_and_their_roots_the_connected_pieces(seed, height, width):
+def test_basins_are_the_peaks_and_lie_within_the_connected_pieces(seed, height, width):
     level = noise(seed, (height, width))
-    tree, above = basins(level, 0.4), level > 0.4
-    assert tree.labels.max() + 1 == (above & (level == ndimage.maximum_filter(level, 3))).sum()
-    pieces, count = ndimage.label(above, np.ones((3, 3)))
-    expected = ndimage.sum_labels(level - 0.4, pieces, range(1, count + 1))
-    np.testing.assert_allclose(np.sort(tree.mass[tree.parent < 0]), np.sort(expected), atol=1e-3)
+    labels, above = basins(level, 0.4), level > 0.4
+    np.testing.assert_array_equal(labels >= 0, above)
+    assert sorted(labels[above & (level == ndimage.maximum_filter(level, 3))]) == [*range(labels.max() + 1)]
+    pieces = ndimage.label(above, np.ones((3, 3)))[0]
+    assert len({*zip(labels[above], pieces[above], strict=True)}) == labels.max() + 1
+
+
+def plain(level, size, snapped=None, marks=None):
+    none = np.zeros((-(-level.shape[0] // 4), -(-level.shape[1] // 4), 0), np.float32)
+    return ClassMap(
+        level, level if snapped is None else snapped, size, *((none, 0) if marks is None else (marks, 0.85))
+    )
+
+
+def test_groups_join_by_their_dips():
+    level = np.array([[32.0, 24, 16, 32, 0, 8]], np.float32) / 32 - 1 / 64  # the middles of the 32 levels
+    tree = group(level, 0.0, np.zeros((1, 2, 0), np.float32), 0.0)
+    assert (tree.labels.tolist(), tree.parent.tolist()) == ([[0, 0, 1, 1, -1, 2]], [3, 3, 4, 4, -1])
+    np.testing.assert_allclose(tree.mass * 32, [55, 47, 7.5, 102, 109.5], rtol=1e-5)
+    # 16 of the second basin's 47 lie above the saddle at 15.5. The third touches nothing.
+    np.testing.assert_allclose(tree.apart[3:] * EVEN_DIP - 0.05, [16 / 47, 1], rtol=1e-4)
 
 
 @given(st.integers(0, 1000), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300), st.integers(1, 300))
 def test_objects_lie_in_the_image_and_have_a_mask(seed, rows, columns, width, height):
     level = noise(seed, (rows, columns))
-    found = instances(level, level, (width, height))
+    found = instances(plain(level, (width, height)))
     assert found[0].believed
     assert [each.score for each in found] == sorted((each.score for each in found), reverse=True)
     for score, (x0, y0, x1, y1), mask, _ in found:
@@ -64,18 +81,27 @@ def bumps(*centres, sigma=6):
     return (level / level.max()).astype(np.float32)
 
 
-def believed_boxes(level):
-    return sorted(each.box.tolist() for each in instances(level, level, (1280, 640)) if each.believed)
+def believed_boxes(level, marks=None, **habits):
+    found = instances(plain(level, (1280, 640), marks=marks), Habits(**habits))
+    return sorted(each.box.tolist() for each in found if each.believed)
 
 
 def test_each_peak_gets_the_box_of_about_its_half_height():
-    # A Gaussian of sigma 6 falls to 0.45 at 7.58 from its centre, which takes in the cell at 7.5.
-    assert believed_boxes(bumps((20, 20), (100, 40))) == [[120, 120, 280, 280], [920, 320, 1080, 480]]
+    # A Gaussian of sigma 6 is a small object, so it is cut at 0.54, which it reaches 6.66 from its centre.
+    assert believed_boxes(bumps((20, 20), (100, 40))) == [[130, 130, 270, 270], [930, 330, 1070, 470]]
+    assert believed_boxes(bumps((20, 20)), stretch=1.5) == [[95, 95, 305, 305]]
 
 
 def test_a_deep_dip_parts_neighbours_and_a_shallow_one_does_not():
     assert len(believed_boxes(bumps((50, 30), (64, 30)))) == 2
-    assert believed_boxes(bumps((50, 30), (56, 30))) == [[420, 220, 640, 380]]
+    assert len(believed_boxes(bumps((50, 30), (56, 30)))) == 1
+
+
+def test_marks_part_objects_that_touch_and_join_the_ends_of_a_hidden_one():
+    marks = np.zeros((16, 32, 1), np.float32)
+    assert len(believed_boxes(bumps((30, 30), (80, 30)), marks)) == 1
+    marks[:, 13:] = 3
+    assert len(believed_boxes(bumps((49, 30), (55, 30)), marks)) == 2
 
 
 def test_a_mask_follows_the_pixels_where_the_map_is_a_halo():
@@ -87,7 +113,7 @@ def test_a_mask_follows_the_pixels_where_the_map_is_a_halo():
     level = enlarged(tokens)
     spot = pixels[..., 0] == 60
     (loose,), (tight, *_) = (
-        instances(level, each, (64, 64)) for each in (level, Guide(pixels.astype(np.uint8)).snapped(level))
+        instances(plain(level, (64, 64), each)) for each in (level, Guide(pixels.astype(np.uint8)).snapped(level))
     )
     assert iou(loose.box[None], np.array([[26, 29, 32, 35]])) < 0.2
     np.testing.assert_array_equal(paste_mask(tight.mask, tight.box, (64, 64)), spot)

@@ -119,7 +119,7 @@ def train_network(
         network.learn_standardisation(sampler.sample(_SAMPLE_VALUES // dimension, _SAMPLE_BAGS, jobs))
         examples = None
         if spec["branches"].get("regions", {}).get("whitened"):
-            examples = Examples(training, source, labels, fold, network.members, seed, resources)
+            examples = Examples(training, source, labels, fold, network.members, seed, resources, negative)
             weights = np.stack([each.members for each in examples.prototypes], axis=1)
             network.start_from(examples.mean, examples.scale, examples.whitening, weights)
         network.to(device)
@@ -137,6 +137,6 @@ def train_network(
         logits = loop.mix_experts(network, bags, jobs)
         kept.clear()
         if spec["objects"] and has_tokens(source.header.recipe):
-            examples = examples or Examples(training, source, labels, fold, network.members, seed, resources)
+            examples = examples or Examples(training, source, labels, fold, network.members, seed, resources, negative)
             learnt |= as_group(examples.extent([c for c in range(labels.shape[1]) if c != negative]), "extent")
         return learnt | as_group(network.cpu().state_dict() | {"held_out_error": curve}, "network"), logits

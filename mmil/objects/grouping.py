@@ -1,0 +1,132 @@
+"""Join a map's basins into ever larger groups, the likeliest to be one object first.
+
+Two things tell that two groups are different objects:
+
+    dip        the smaller share of either's mass that lies above the saddle between them
+    distance   between their mean marks (see `identity`), beside the marks' spread within them
+
+    apart = (dip / EVEN_DIP) ** (1 - trust) * (distance / EVEN_DISTANCE) ** trust
+
+At 1, one object and two are equally likely. Groups that do not touch can be joined too, as when a person hides the
+middle of a sofa.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mmil.compute.jit import compiled
+from mmil.geometry.tokens import PIXELS
+from mmil.objects.basins import basins
+
+EVEN_DIP, EVEN_DISTANCE = 0.33, 0.8
+_LEAST_DIP = 0.05  # added to each, so that marks can part neighbours with no valley between them
+_ONE_TOKEN = 6.0  # the mass at which a group's marks count half, since a few tokens differ by chance
+_LEVELS = 32
+
+
+class Tree(NamedTuple):
+    """Nodes 0 to n - 1 are the basins; each later one joins two earlier ones, and the last holds all."""
+
+    labels: np.ndarray  # (H, W): each pixel's basin, or -1 at or below the floor
+    parent: np.ndarray  # (nodes,), or -1
+    mass: np.ndarray  # (nodes,): the sum of its pixels' heights above the floor
+    apart: np.ndarray  # (nodes,): of a join; else 0
+
+
+class _Groups(NamedTuple):
+    heights: np.ndarray  # (n, _LEVELS): how many pixels lie at each
+    saddles: np.ndarray  # (n, n): the height of the highest pass, in levels
+    mass: np.ndarray  # (n,)
+    marks: np.ndarray  # (n, K): the mean
+    spread: np.ndarray  # (n,): the summed squared distances from it, weighted as the mass is
+
+
+def group(level: np.ndarray, floor: float, marks: np.ndarray, trust: float) -> Tree:
+    """level: (H, W), somewhere above `floor` and at most 1. marks: (h, w, K), for each token."""
+    labels = basins(level, floor)
+    return Tree(labels, *_joined(_Groups(*_measured(labels, (level - floor) / (1 - floor), 1 - floor, marks)), trust))
+
+
+@compiled
+def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.ndarray) -> tuple[np.ndarray, ...]:
+    (rows, columns), count = labels.shape, labels.max() + 1
+    heights, saddles = np.zeros((count, _LEVELS), np.float32), np.zeros((count, count), np.float32)
+    mass, sums, squares = np.zeros(count), np.zeros((count, marks.shape[2])), np.zeros(count)
+    for y in range(rows):
+        run = 0.0  # of pixels in one basin and token, whose marks are added at once
+        for x in range(columns):
+            a = labels[y, x]
+            if a < 0:
+                continue
+            heights[a, min(_LEVELS - 1, int(height[y, x] * _LEVELS))] += 1
+            run += height[y, x] * scale + 1e-9
+            if (x + 1) % PIXELS == 0 or x + 1 == columns or labels[y, x + 1] != a:
+                for k in range(marks.shape[2]):
+                    mark = marks[y // PIXELS, x // PIXELS, k]
+                    sums[a, k], squares[a] = sums[a, k] + run * mark, squares[a] + run * mark * mark
+                mass[a], run = mass[a] + run, 0.0
+            for v, u in ((y, x + 1), (y + 1, x - 1), (y + 1, x), (y + 1, x + 1)):
+                b = labels[v, u] if v < rows and u >= 0 and u < columns else -1
+                if b >= 0 and b != a:
+                    saddles[a, b] = saddles[b, a] = max(saddles[a, b], _LEVELS * min(height[y, x], height[v, u]))
+    means = sums / mass.reshape(-1, 1)
+    return heights, saddles, mass, means.astype(np.float32), np.maximum(0, squares - (means * sums).sum(axis=1))
+
+
+@compiled
+def _distance(groups: _Groups, a: int, b: int) -> float:
+    total = np.float32(0)
+    for k in range(groups.marks.shape[1]):
+        total += (groups.marks[a, k] - groups.marks[b, k]) ** 2
+    return total
+
+
+@compiled
+def _above(heights: np.ndarray, saddle: float) -> float:
+    above = whole = 0.0
+    for k in range(_LEVELS):
+        above, whole = above + heights[k] * max(0.0, k + 0.5 - saddle), whole + heights[k] * (k + 0.5)
+    return above / whole
+
+
+@compiled
+def _log_apart(groups: _Groups, a: int, b: int, trust: float) -> float:
+    heights, saddles, mass, _, spread = groups
+    dip = min(_above(heights[a], saddles[a, b]), _above(heights[b], saddles[a, b])) if saddles[a, b] else 1.0
+    sure = min(mass[a], mass[b]) / (min(mass[a], mass[b]) + _ONE_TOKEN)
+    squared = sure**2 * _distance(groups, a, b) / (1 + (spread[a] + spread[b]) / (mass[a] + mass[b]))
+    return (1 - trust) * np.log((dip + _LEAST_DIP) / EVEN_DIP) + trust / 2 * np.log(squared / EVEN_DISTANCE**2 + 1e-12)
+
+
+@compiled
+def _joined(groups: _Groups, trust: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    heights, saddles, mass, marks, spread = groups
+    count = len(mass)
+    parent, masses, apart = np.full(2 * count - 1, -1), np.zeros(2 * count - 1), np.zeros(2 * count - 1)
+    masses[:count], node, costs = mass, np.arange(count), np.full((count, count), np.inf, np.float32)
+    for a in range(count):
+        for b in range(a):
+            costs[a, b] = costs[b, a] = _log_apart(groups, a, b, trust)
+    nearest = np.array([np.argmin(row) for row in costs])
+    for join in range(count, 2 * count - 1):
+        a = np.argmin(np.array([costs[k, nearest[k]] for k in range(count)]))
+        b = nearest[a]
+        share = mass[b] / (mass[a] + mass[b])
+        parent[node[a]] = parent[node[b]] = join
+        spread[a] += spread[b] + mass[a] * share * _distance(groups, a, b)
+        marks[a] += np.float32(share) * (marks[b] - marks[a])
+        heights[a] += heights[b]
+        mass[a] += mass[b]
+        apart[join], masses[join], node[a], node[b] = np.exp(costs[a, b]), mass[a], join, -1
+        costs[b, :] = costs[:, b] = np.inf
+        for k in range(count):
+            if node[k] >= 0 and k != a:
+                saddles[a, k] = saddles[k, a] = max(saddles[a, k], saddles[b, k])
+                costs[a, k] = costs[k, a] = _log_apart(groups, a, k, trust)
+                if nearest[k] == a or nearest[k] == b:
+                    nearest[k] = np.argmin(costs[k])
+                elif costs[k, a] < costs[k, nearest[k]]:
+                    nearest[k] = a
+        nearest[a] = np.argmin(costs[a])
+    return parent, masses, apart
