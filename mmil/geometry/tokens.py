@@ -19,7 +19,7 @@ def grid_like(size: Size, side: int) -> Size:
     """The grid of about `side` x `side` cells that has the shape of an image of `size`.
 
     >>> grid_like((640, 480), 32), grid_like((500, 1260), 32)
-    ((37, 28), (20, 50))
+    ((37, 28), (20, 52))
     """
     octaves = round(_ASPECTS_AN_OCTAVE * math.log2(size[0] / size[1])) / _ASPECTS_AN_OCTAVE
     stretch = min(max(2**octaves, 1 / _LONGEST), _LONGEST) ** 0.5

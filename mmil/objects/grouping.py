@@ -75,7 +75,7 @@ def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.nd
 
 
 @compiled
-def _distance(groups: _Groups, a: int, b: int) -> float:
+def _distance(groups: _Groups, a: int, b: int) -> np.float32:
     total = np.float32(0)
     for k in range(groups.marks.shape[1]):
         total += (groups.marks[a, k] - groups.marks[b, k]) ** 2
@@ -110,7 +110,7 @@ def _joined(groups: _Groups, trust: float) -> tuple[np.ndarray, np.ndarray, np.n
             costs[a, b] = costs[b, a] = _log_apart(groups, a, b, trust)
     nearest = np.array([np.argmin(row) for row in costs])
     for join in range(count, 2 * count - 1):
-        a = np.argmin(np.array([costs[k, nearest[k]] for k in range(count)]))
+        a = int(np.argmin(np.array([costs[k, nearest[k]] for k in range(count)])))
         b = nearest[a]
         share = mass[b] / (mass[a] + mass[b])
         parent[node[a]] = parent[node[b]] = join
