@@ -79,7 +79,6 @@ class Account:
     layout: str = ""
     columns: dict[str, str] = field(default_factory=dict)  # the header that was used for each role
     ignored_columns: list[str] = field(default_factory=list)
-    reordered: bool = False  # whether a table's features were out of the order of their headers
     missing: list[str] = field(default_factory=list)  # images that a table names, but that are not there
     passed_over: dict[str, list[str]] = field(default_factory=dict)  # files that are no data, by cause
 

@@ -3,7 +3,6 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from mmil.data.catalog import Account
 from mmil.data.headers import GROUP, LABEL, SPLIT
 from mmil.data.labels import is_fraction
 from mmil.data.tables import Row, all_numbers, read_table, read_text
-from mmil.data.vector_bags import column_order
+from mmil.data.vector_bags import FeatureColumns, VectorFile, feature_columns, in_memory
 from mmil.errors import InputError, some
 
 _BAG = ("bag", "bag_id", "bag_name", "molecule_name", "molecule", "id", "name")
@@ -24,7 +23,7 @@ class ListedBag(NamedTuple):
     """A bag whose instances were rows of one file."""
 
     rows: list[Row]  # its label, and perhaps its group and split
-    features: np.ndarray
+    vectors: VectorFile
 
 
 Instance = tuple[str, Row, Iterable[float]]
@@ -33,10 +32,11 @@ Instance = tuple[str, Row, Iterable[float]]
 def read_classic(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> dict[str, ListedBag]:
     """The bags by name. `account` is told the columns. The roles `shared` may be those of another table."""
     readers: dict[str, Callable[[Path], Iterable[Instance]]] = {".arff": _arff, ".data": _c45, ".mat": _matlab}
-    table = partial(_table, columns=columns, account=account, shared=shared)
     rows, features = defaultdict[str, list[Row]](list), defaultdict(list)
     try:
-        for bag, row, values in readers.get(path.suffix.lower(), table)(path):
+        reader = readers.get(path.suffix.lower())
+        instances, named = (reader(path), FeatureColumns()) if reader else _table(path, columns, account, shared)
+        for bag, row, values in instances:
             rows[bag].append(row)
             features[bag].append(values if isinstance(values, np.ndarray) else np.fromiter(values, float))
         for bag, (row, *_) in rows.items():
@@ -44,14 +44,16 @@ def read_classic(path: Path, columns: str | None, account: Account, shared: Coll
                 raise InputError(f"{row.where}: the bag's id is blank")
             if bag.lower() in ("total", "sum"):
                 raise InputError(f"{row.where}: looks like a row of totals; delete it")
-        return {bag: ListedBag(rows[bag], np.array(features[bag], float)) for bag in rows}
+        return {bag: ListedBag(rows[bag], in_memory(np.array(features[bag], float), named)) for bag in rows}
     except (ValueError, KeyError, IndexError, TypeError, StopIteration, NotImplementedError, OSError) as error:
         raise InputError(
             f"{path}: not a multiple-instance {path.suffix} file that mmil knows ({error!r:.100})"
         ) from error
 
 
-def _table(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> Iterable[Instance]:
+def _table(
+    path: Path, columns: str | None, account: Account, shared: Collection[str]
+) -> tuple[Iterable[Instance], FeatureColumns]:
     """With a header, the columns bag and label and any number of features; without, label, bag, features."""
     table = read_table(path, columns, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True, shared=shared)
     labels, bags = ({row.cells.get(role, "") for row in table} for role in ("label", "bag"))
@@ -60,10 +62,9 @@ def _table(path: Path, columns: str | None, account: Account, shared: Collection
             f"{path}: its labels would be {some(sorted(labels))}, so it looks like one bag's features; "
             "give the folder of such files, or add the headers bag and label"
         )
-    order, names = column_order([header.lower() for header in table.others])
-    account.columns = table.used | ({"features": names} if names else {})
-    account.reordered = order != sorted(order)
-    return zip((row.cells["bag"] for row in table), table, all_numbers(table)[:, order], strict=True)
+    named = feature_columns([header.lower() for header in table.others])
+    account.columns = table.used | ({"features": named.names} if named.names else {})
+    return zip((row.cells["bag"] for row in table), table, all_numbers(table), strict=True), named
 
 
 def _c45(path: Path) -> Iterable[Instance]:

@@ -19,6 +19,21 @@ _CORNERS = (("x", "y"), ("coordx", "coordy"), ("coordsx", "coordsy"), ("tilex", 
 Content = tuple[np.ndarray, np.ndarray | None]
 
 
+class FeatureColumns(NamedTuple):
+    """What a table's headers say of its features."""
+
+    names: str = ""  # tells this set of headers from others; blank for a numbered series, which is as good as none
+    order: list[int] | None = None  # the columns' places, sorted by header; None if they are sorted already
+
+    def places_for(self, order: list[int] | None, dimension: int) -> np.ndarray:
+        """(D,): the columns to take, to get the features as a table with that `order` has them.
+
+        >>> feature_columns(["b", "c", "a"]).places_for(feature_columns(["c", "a", "b"]).order, 3).tolist()
+        [1, 2, 0]
+        """
+        return np.array(self.order or range(dimension))[np.argsort(order or range(dimension))]
+
+
 class VectorFile(NamedTuple):
     """What is known of a bag without reading it. `read` gives its (n, D) features and its boxes, if it has any."""
 
@@ -28,10 +43,7 @@ class VectorFile(NamedTuple):
     encoder: str
     read: Callable[[], Content]
     in_micrometres: bool = False  # its boxes
-
-
-def in_memory(features: np.ndarray) -> VectorFile:
-    return VectorFile(features.shape, features.dtype, False, "", lambda: (features, None))
+    columns: FeatureColumns = FeatureColumns()
 
 
 def without_batch_axis(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -39,20 +51,18 @@ def without_batch_axis(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[1:] if len(shape) == 3 and shape[0] == 1 else shape
 
 
-def column_order(headers: Sequence[str]) -> tuple[list[int], str]:
-    """One order for named features, however a table has them; and a text that tells this set of names from others.
+def feature_columns(headers: Sequence[str]) -> FeatureColumns:
+    """The names and order of the features that have these headers.
 
-    The text is blank for a numbered series, which is the same as having no names.
-
-    >>> column_order(["f10", "f9"]), column_order(["mass", "charge"])
-    (([1, 0], ''), ([1, 0], 'charge, mass'))
+    >>> [tuple(feature_columns(headers)) for headers in (["f9", "f10"], ["mass", "charge"])]
+    [('', None), ('charge, mass', [1, 0])]
     """
     keys = [re.sub(r"\d+", lambda number: number[0].zfill(12), header) for header in headers]
     order = sorted(range(len(headers)), key=keys.__getitem__)
     names = [headers[i] for i in order]
-    if len({re.sub(r"\d+", "0", name) for name in names}) < 2:
-        return order, ""
-    return order, some(names, 6) + f" ({digest_of(' '.join(names).encode())[:8]})" * (len(names) > 6)
+    text = some(names, 6) + f" ({digest_of(' '.join(names).encode())[:8]})" * (len(names) > 6)
+    is_series = len({re.sub(r"\d+", "0", name) for name in names}) < 2
+    return FeatureColumns("" if is_series else text, None if order == sorted(order) else order)
 
 
 def commonest_step(corners: np.ndarray) -> float:
@@ -90,9 +100,14 @@ def _content(arrays: Mapping[str, Any]) -> Content:
     return array(names[0]), tile_boxes(array("coords")) if "coords" in arrays else None
 
 
-def _inspected(read: Callable[[], Content], encoder: str = "") -> VectorFile:
+def _inspected(read: Callable[[], Content]) -> VectorFile:
     features, boxes = read()
-    return VectorFile(features.shape, features.dtype, boxes is not None, encoder, read)
+    return VectorFile(features.shape, features.dtype, boxes is not None, "", read)
+
+
+def in_memory(features: np.ndarray, columns: FeatureColumns) -> VectorFile:
+    """A bag that was read with the others of its table."""
+    return VectorFile(features.shape, features.dtype, False, "", lambda: (features, None), columns=columns)
 
 
 def numpy_file(path: Path) -> VectorFile:
@@ -138,14 +153,12 @@ def csv_file(path: Path) -> VectorFile:
     places = {name: i for i, name in enumerate(first if headed else counted[:-1]) if name and "Unnamed" not in name}
     spelt = {squashed(name): name for name in places}
     corners = next(([places.pop(spelt[name]) for name in pair] for pair in _CORNERS if {*pair} <= spelt.keys()), [])
-    order, names = column_order([*places])
-    columns = np.array([*places.values()], int)[order]
 
     def read() -> Content:
         try:
             values = np.loadtxt(path, np.float32, delimiter=",", skiprows=int(headed), ndmin=2, encoding="utf-8-sig")
-            return values[:, columns], tile_boxes(values[:, corners]) if corners else None
+            return values[:, [*places.values()]], tile_boxes(values[:, corners]) if corners else None
         except (ValueError, IndexError) as error:
             raise UnreadableError("not a table of numbers, parted by commas") from error
 
-    return _inspected(read, names)
+    return _inspected(read)._replace(columns=feature_columns([name.lower() for name in places]))

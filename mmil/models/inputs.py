@@ -14,6 +14,7 @@ from mmil.engine.sharding import sharded
 from mmil.errors import InputError, UnreadableError
 from mmil.features.backbones.extractor import Hardware
 from mmil.images.pictures import ImageLike
+from mmil.sources.column_order import in_column_order
 from mmil.sources.features import ImageFeatures
 from mmil.sources.files import open_data
 from mmil.sources.joining import WithKeywords, by_role
@@ -78,6 +79,7 @@ class ModelInputs:
                 raise InputError(f"{self._path}: was trained without keywords; leave them out")
             if keywords and options.get("source"):
                 raise InputError(f"{keywords.path}: holds the keywords already; leave --source out")
+            source = source and in_column_order(source, self._recipe)
             self.require_fitting(source, keywords)
             if self.takes_features:
                 if source is None:

@@ -11,7 +11,7 @@ import numpy as np
 from mmil.data.catalog import Account, Bag, Catalog, Skipped
 from mmil.data.folders import Exclusion, printable, walk
 from mmil.data.slide_tables import SUFFIX
-from mmil.data.vector_bags import VectorFile, csv_file, numpy_file, torch_file
+from mmil.data.vector_bags import Content, FeatureColumns, VectorFile, csv_file, numpy_file, torch_file
 from mmil.errors import InputError, UnreadableError, some
 from mmil.messages import count, log
 from mmil.stores.blocks import Block
@@ -81,10 +81,15 @@ class Vectors:
         usable = {name: file for each in files for name, file in each.items() if not _unusable(file)}
         dimension = self._one_of("dimension", {name: file.shape[1] for name, file in usable.items()})
         encoder = self._one_of("encoder", {name: file.encoder for name, file in usable.items() if file.encoder})
-        order = {"by": "header", "as_before": not catalog.account.reordered}  # the first release took a table's own
-        settings = {"dimension": dimension, "encoder": encoder, "column_order": order}
-        if columns := catalog.account.columns.get("features"):  # tells named features from others
-            settings["columns"] = columns
+        self._one_of("columns", {name: file.columns.names for name, file in usable.items() if file.columns.names})
+        self._columns = max(
+            (file.columns for file in usable.values()), key=lambda each: each.names, default=FeatureColumns()
+        )
+        settings = {
+            "dimension": dimension,
+            "encoder": encoder,
+            "columns": self._columns._asdict() | {"as_before": True},
+        }
         if True in (units := {file.in_micrometres for file in usable.values() if file.has_boxes}):
             settings["coords"] = {"unit": "micrometres" if len(units) == 1 else "mixed", "as_before": True}
         self.header = Header("features", {"import": settings})
@@ -114,7 +119,7 @@ class Vectors:
         if any(map(_unusable, files)):
             return None
         try:
-            each = [file.read()[0] for file in files]
+            each = [self._content(file)[0] for file in files]
         except (UnreadableError, OSError):
             return None
         with np.errstate(over="ignore"):
@@ -135,10 +140,17 @@ class Vectors:
         rows = stacked(parts)
         return Item(bag._replace(digest=digest_of_arrays(rows)) if rows else bag, rows, tuple(skipped))
 
+    def _content(self, file: VectorFile) -> Content:
+        """With its columns in the store's order."""
+        features, boxes = file.read()
+        if file.columns.order != self._columns.order and file.columns.names == self._columns.names:
+            features = features.take(file.columns.places_for(self._columns.order, features.shape[1]), axis=1)
+        return features, boxes
+
     def _rows(self, file: VectorFile) -> Arrays:
         if cause := _unusable(file):
             raise UnreadableError(cause)
-        features, boxes = file.read()
+        features, boxes = self._content(file)
         with np.errstate(over="ignore"):
             rows: Arrays = {"instances/features": np.array(features, self._dtype, order="C")}
         if bad := (~np.isfinite(rows["instances/features"]).all(axis=1)).sum():

@@ -7,6 +7,7 @@ from mmil.engine.per_bag import write_store
 from mmil.engine.sharding import sharded
 from mmil.errors import InputError
 from mmil.options import Help, Jobs, Out, ShardOption, stage
+from mmil.sources.column_order import in_column_order
 from mmil.sources.derived import Derived
 from mmil.sources.encodings import block_encoder, encoder
 from mmil.sources.instances import instances_of
@@ -32,7 +33,8 @@ def encode(
     Example: mmil encode features.h5 --codebook codebook.h5 -o encodings.h5
     """
     with Store(features, "features", shard_ok=True) as store, Store(codebook, "codebook") as codes:
-        require_made_alike(store, codes.recipe, codebook)
+        source = in_column_order(store, codes.recipe)
+        require_made_alike(source, codes.recipe, codebook)
         if levels and levels > 1 and store.catalog.bags and "instances/boxes" not in store.shapes():
             raise InputError(f"{features}: its instances have no boxes, so there is no pyramid; leave --levels out")
         levels = levels or (1 if "import" in store.recipe else 3)
@@ -43,5 +45,5 @@ def encode(
         def compute(item: Item) -> Arrays:
             return {"bags/encoding": apply(item.bag, instances_of(item, header.recipe, windows=True))[0]}
 
-        encodings = Derived(sharded(store, shard), header, compute, compute_block=block_encoder(header))
+        encodings = Derived(sharded(source, shard), header, compute, compute_block=block_encoder(header))
         return write_store(encodings, out, [codebook], jobs)

@@ -17,7 +17,6 @@ from mmil.data.labels import label_sets
 from mmil.data.options import ClassLevel, Exclude, LabelSeparator
 from mmil.data.slide_tables import read_labels, rows_by_bag
 from mmil.data.tables import Row
-from mmil.data.vector_bags import in_memory
 from mmil.engine.per_bag import write_store
 from mmil.errors import InputError, some
 from mmil.messages import log
@@ -65,7 +64,7 @@ def import_(
         listed = read_classic(source, columns, account, ("label", "group", "split") if labels else ())
         skipped, left_out = list[Skipped](), [name for name in listed if exclusion.leaves_out(name, account)]
         rows = {name: bag.rows for name, bag in listed.items() if name not in left_out}
-        files = {name: in_memory(listed[name].features) for name in rows}
+        files = {name: listed[name].vectors for name in rows}
         for name in rows:
             agreed(name, rows[name], "label")
     exclusion.require_used(source, [*files])

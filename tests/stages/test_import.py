@@ -3,10 +3,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import SHARED, arrays, cli, needs_shared, read_csv, rows_by_bag, stamp, write_csv
+from helpers import SHARED, arrays, assert_same_arrays, cli, needs_shared, read_csv, rows_by_bag, stamp, write_csv
 
 import mmil
-from mmil.stores.compatibility import identity
 
 CORNERS = np.array([[0, 0], [512, 0], [512, 512]])
 
@@ -124,26 +123,49 @@ def test_a_csv_for_each_slide():
         mmil.import_("f/train/0/a.csv", "g.h5")
 
 
-def test_features_go_by_their_names():
-    write_csv("a.csv", ("bag", "label", "mass", "charge"), ("m", "x", 1, 2))
-    write_csv("b.csv", ("bag", "label", "charge", "mass"), ("m", "x", 2, 1))
-    write_csv("c.csv", ("bag", "label", "charge", "size"), ("m", "x", 2, 1))
-    a, b, c = (mmil.import_(f"{name}.csv", f"{name}.h5") for name in "abc")
-    assert rows_by_bag(a)["m"].tolist() == rows_by_bag(b)["m"].tolist()
-    assert identity(mmil.info(a)["recipe"]) == identity(mmil.info(b)["recipe"]) != identity(mmil.info(c)["recipe"])
+def molecules(name, *headers):
+    """A store of ten bags from a table with these columns. Only mass or f10 tells the classes apart."""
+    rows = [
+        (bag, bag % 2, *(5 * (bag % 2) * (header in ("mass", "f10")) + bag / (len(header) + i) for header in headers))
+        for bag in range(10)
+        for i in range(9, 12)
+    ]
+    return mmil.import_(write_csv(f"{name}.csv", ("bag", "label", *headers), *rows), f"{name}.h5")
 
 
-def test_a_model_of_the_first_release_refuses_columns_that_have_since_been_put_in_order():
-    rows = [(bag, bag % 2, bag % 2, 1, bag) for bag in range(8)]
-    ordered = mmil.import_(write_csv("a.csv", ("bag", "label", "f1", "f2", "f10"), *rows), "a.h5")
-    shuffled = mmil.import_(write_csv("b.csv", ("bag", "label", "f1", "f10", "f2"), *rows), "b.h5")
-    model = mmil.load(mmil.train_classifier(ordered, "m.h5", classifier="svm"))
-    mmil.predict(shuffled, "p.csv", model="m.h5")
-    del model.recipe["import"]["column_order"]
+@pytest.mark.parametrize("headers", [("mass", "charge", "pka"), ("f1", "f10", "f002")])
+def test_features_go_by_their_names(headers):
+    trained, turned = molecules("a", *headers), molecules("b", *headers[1:], headers[0])
+    model = mmil.train_classifier(trained, "m.h5", classifier="svm")
+    expected = read_csv(mmil.predict(trained, "p.csv", model=model))
+    assert read_csv(mmil.predict(turned, "q.csv", model=model)) == expected
+    table = np.loadtxt("a.csv", delimiter=",", skiprows=1)
+    assert [result.labels for result in mmil.load(model).predict([table[:3, 2:], table[3:6, 2:]])] == [["0"], ["1"]]
+    assert arrays(mmil.predict(turned, "p.h5", model=model))["bags/digest"][0] in arrays(model)["seen/digest"]
+    codebook = mmil.learn_codebook(trained, "codebook.h5", clusters=1)
+    assert_same_arrays(*(mmil.encode(each, f"e-{each.name}", codebook=codebook) for each in (trained, turned)))
+    with pytest.raises(mmil.InputError, match="differed in columns"):
+        mmil.predict(molecules("c", "mass", "charge", "size"), "p.csv", model=model)
+
+
+def test_a_model_of_the_first_release_takes_a_table_s_own_order():
+    store = molecules("a", "mass", "charge")
+    model = mmil.load(mmil.train_classifier(store, "m.h5", classifier="svm"))
+    del model.recipe["import"]["columns"]
     model.save("old.h5")
-    mmil.predict(ordered, "p.csv", model="old.h5")
-    with pytest.raises(mmil.InputError, match="differed in column_order"):
-        mmil.predict(shuffled, "p.csv", model="old.h5")
+    assert read_csv(mmil.predict(store, "p.csv", model="old.h5")) == read_csv(
+        mmil.predict(store, "q.csv", model="m.h5")
+    )
+
+
+def test_the_files_of_a_folder_may_order_their_columns_differently():
+    Path("f").mkdir()
+    write_csv("f/a.csv", ("mass", "charge", "pka"), (1, 2, 3))
+    write_csv("f/b.csv", ("charge", "pka", "mass"), (2, 3, 1))
+    assert [rows.tolist() for rows in rows_by_bag(mmil.import_("f", "f.h5")).values()] == [[[1, 2, 3]]] * 2
+    write_csv("f/c.csv", ("charge", "size", "mass"), (2, 3, 1))
+    with pytest.raises(mmil.InputError, match="c has charge, mass, size"):
+        mmil.import_("f", "f.h5")
 
 
 def test_faults_are_reported_by_name(caplog):
