@@ -26,7 +26,11 @@ def open_image(content: bytes) -> Image.Image:
         factory, accepts = Image.OPEN[name]
         if accepts and accepts(content[:16]) is True:
             with suppress(SyntaxError, IndexError, TypeError, struct.error):  # a plug-in's ways to decline a file
-                return factory(io.BytesIO(content), "")
+                try:
+                    return factory(io.BytesIO(content), "")
+                except (Image.DecompressionBombError, Image.DecompressionBombWarning):  # Pillow 13 checks a TIFF here
+                    with _lifting, _own_limit():
+                        return factory(io.BytesIO(content), "")
     if content[4:8] == b"ftyp":
         from pillow_heif import HeifImageFile
 
@@ -47,16 +51,21 @@ def require_within_limit(size: tuple[int, int]) -> None:
         raise UnreadableError(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
+@contextmanager
+def _own_limit() -> Iterator[None]:
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
 def load(image: Image.Image) -> None:
     """Decode the pixels. Pillow checks a TIFF's size again here, so its limit is lifted while a huge one loads."""
     with _lifting:
-        limit = Image.MAX_IMAGE_PIXELS
-        if image.format == "TIFF" and image.width * image.height > (limit or MAX_PIXELS):
-            Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-            try:
+        if image.format == "TIFF" and image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS):
+            with _own_limit():
                 image.load()
-            finally:
-                Image.MAX_IMAGE_PIXELS = limit
     image.load()
 
 
