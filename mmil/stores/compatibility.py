@@ -56,6 +56,7 @@ def require_same_settings(stage: str, ours: dict[str, Any], theirs: dict[str, An
             detail = (
                 "its training bags" if name == "inputs" else f"{name} ({ours.get(name)} against {theirs.get(name)})"
             )
-            raise InputError(
-                f"{one} does not belong with {other}: `mmil {stage}` differed in {detail}; remake one from the other"
-            )
+            advice = "remake one from the other"
+            if stage in ("propose", "extract"):
+                advice += f", as by `mmil extract DATA --like {other}`"
+            raise InputError(f"{one} does not belong with {other}: `mmil {stage}` differed in {detail}; {advice}")
