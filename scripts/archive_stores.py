@@ -1,6 +1,6 @@
 """Write one tiny store of each kind, for later releases to open: archive_stores.py tests/archive/format-N
 
-The model's predictions are kept beside it. The pictures are drawn here, and the backbone's weights are random.
+The models' predictions are kept beside them. The pictures are drawn here, and the backbone's weights are random.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from PIL import Image
 from transformers import Dinov2Config, Dinov2Model
 
 import mmil
+from mmil.stores.kinds import KINDS
 
 COLOURS = {"tomato": (220, 40, 40), "leaf": (40, 200, 60)}
 
@@ -47,11 +48,12 @@ def make_stores() -> None:
     mmil.predict("encodings.h5", "svm.csv", model="svm.h5")
     mmil.cross_validate("features.h5", folds=2, method="kmeans", words="4", out="sweep.h5")
     mmil.extract("data.csv", "tokens.h5", features="backbone", size=32, precision="float32")
+    mmil.choose_scale("data.csv", "scale.h5", features="backbone")
     mmil.crawl_keywords(
         "tokens.h5", "keywords.h5", source="data.csv", index="corpus.h5", neighbours=2, word_vectors="words.txt"
     )
     mmil.train_classifier(["tokens.h5", "keywords.h5"], "joint.h5", hidden=0)
-    mmil.predict(["tokens.h5", "keywords.h5"], "joint.csv", model="joint.h5")
+    mmil.predict(["tokens.h5", "keywords.h5"], "joint.csv", model="joint.h5", boxes="joint-boxes.csv")
     mmil.predict(["tokens.h5", "keywords.h5"], "predictions.h5", model="joint.h5")
     mmil.pair_regions("tokens.h5", "keywords.h5", "pairs.h5", model="joint.h5")
 
@@ -60,7 +62,14 @@ def make_shards() -> None:
     for i in range(2):
         mmil.extract("regions.h5", f"shards/features.{i}.h5", features="lab", shard=f"{i}/2")
         mmil.learn_codebook("features.h5", f"shards/codebook.{i}.h5", clusters=1, shard=f"{i}/2")
+        mmil.predict(["tokens.h5", "keywords.h5"], f"shards/predictions.{i}.h5", model="joint.h5", shard=f"{i}/2")
         mmil.predict("encodings.h5", f"shards/svm.{i}.csv", model="svm.h5", shard=f"{i}/2")
+
+
+def require_every_kind() -> None:
+    written = {mmil.info(path)["kind"] for path in Path().rglob("*.h5")}
+    if missing := KINDS.keys() - written - {"checkpoint"}:  # a checkpoint lasts only until its fit ends
+        sys.exit(f"no store of the kinds {sorted(missing)}")
 
 
 target = Path(sys.argv[1]).resolve()
@@ -68,4 +77,5 @@ with tempfile.TemporaryDirectory(prefix="mmil-") as folder, contextlib.chdir(fol
     make_inputs()
     make_stores()
     make_shards()
+    require_every_kind()
     shutil.copytree(folder, target, ignore=shutil.ignore_patterns("backbone", "words.txt", "bags.csv"))

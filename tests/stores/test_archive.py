@@ -28,7 +28,7 @@ def scores(path):
 
 
 def test_every_kind_opens(old):
-    since_version_2 = {} if old.name == "format-1" else {"predictions": "predictions"}
+    since_version_2 = {} if old.name == "format-1" else {"predictions": "predictions", "scale": "scale"}
     assert {path.stem: mmil.info(path)["kind"] for path in old.glob("*.h5")} == KINDS | since_version_2
     rows = {name: len(list(mmil.dump(old / f"{name}.h5"))) - 1 for name in KINDS}
     assert [rows[name] for name in ("regions", "features", "tokens", "codebook", "encodings")] == [32, 32, 256, 4, 16]
@@ -62,7 +62,7 @@ def test_models_give_the_scores_that_they_gave(old):
 
 @pytest.mark.parametrize("shards", sorted(ARCHIVE.glob("*/shards")), ids=lambda path: path.parent.name)
 def test_their_shards_merge(shards):
-    for name in ("features", "codebook"):
+    for name in {path.name.partition(".")[0] for path in shards.glob("[!.s]*.h5")}:
         assert_same_arrays(mmil.merge(list(shards.glob(f"{name}.*")), f"{name}.h5"), shards.parent / f"{name}.h5")
     assert mmil.merge(list(shards.glob("svm.*")), "p.csv").read_bytes() == (shards.parent / "svm.csv").read_bytes()
 
@@ -71,6 +71,14 @@ def test_their_shards_merge(shards):
 def test_stored_predictions_are_the_model_s_scores(path):
     write_csv("p.csv", *mmil.dump(path))
     np.testing.assert_allclose(scores("p.csv"), scores(path.with_name("joint.csv")), atol=1e-4)
+
+
+@pytest.mark.parametrize("path", sorted(ARCHIVE.glob("*/joint-boxes.csv")), ids=lambda path: path.parent.name)
+def test_models_give_the_boxes_that_they_gave(path):
+    old = path.parent
+    mmil.predict([old / "tokens.h5", old / "keywords.h5"], "p.csv", model=old / "joint.h5", boxes="b.csv")
+    now, then = ([row | {"score": None} for row in read_csv(table)] for table in ("b.csv", path))
+    assert now == then
 
 
 def test_later_stages_take_them(old):
