@@ -5,7 +5,7 @@ Each command is also a function with the same name and defaults: `mmil.extract("
 
 from mmil import commands
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = list(commands.PUBLIC_MODULES)
 
 
