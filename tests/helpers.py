@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from forked_commands import run_forked
 from PIL import Image
 
 SHARED = Path(__file__).resolve().parents[2] / "shared/data"
@@ -40,9 +41,12 @@ def class_folders(root, per_class=8, classes=tuple(PATTERNS), seed=0):
 
 
 def cli(*arguments, status=0, **options):
-    done = subprocess.run(
-        [sys.executable, "-m", "mmil", *map(str, arguments)], capture_output=True, text=True, **options
-    )
+    """With any of `subprocess.run`'s options, the program starts from nothing."""
+    words = [*map(str, arguments)]
+    if options:
+        done = subprocess.run([sys.executable, "-m", "mmil", *words], capture_output=True, text=True, **options)
+    else:
+        done = run_forked(words)
     assert done.returncode == status, done.stderr
     return done
 

@@ -37,7 +37,7 @@ def test_the_chain_of_commands_equals_run(chain):
 
 
 def test_the_demo_learns():
-    lines = cli("demo", "--per-class", "25").stdout.splitlines()
+    lines = cli("demo", "--per-class", "25", env=os.environ).stdout.splitlines()
     assert float(next(line for line in lines if line.startswith("accuracy")).split()[1]) > 60  # chance is 20
 
 

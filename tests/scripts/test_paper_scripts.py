@@ -4,22 +4,33 @@ import json
 import os
 import re
 import subprocess
-import sys
+import tempfile
 from pathlib import Path
+from unittest import mock
 
-from helpers import class_folders, photo, write_csv
+from helpers import class_folders, cli, photo, write_csv
 from huggingface_hub.constants import HF_HOME
 
 SCRIPTS = Path(__file__).parents[2] / "scripts/papers"
+NOTING_MMIL = """#!/bin/sh
+{ printf "%s\\t" $$ "$@"; echo; } | tee -a "$0.calls"
+"""
 
 
 def tables(script, data, **variables):
-    """The output under each heading."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "XDG_CACHE_HOME": os.getcwd(), "HF_HOME": HF_HOME}
-    environment |= {name: str(value) for name, value in variables.items()}
-    done = subprocess.run([SCRIPTS / script, data, "out"], capture_output=True, text=True, env=environment)
-    assert done.returncode == 0, done.stderr
+    """The output under each heading. The script's calls of mmil are noted and then made, which starts them faster."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=os.getcwd(), HF_HOME=HF_HOME),
+    ):
+        Path(folder, "mmil").write_text(NOTING_MMIL)
+        Path(folder, "mmil").chmod(0o755)
+        environment = os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+        environment |= {name: str(value) for name, value in variables.items()}
+        done = subprocess.run([SCRIPTS / script, data, "out"], capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, done.stderr
+        for line in Path(folder, "mmil.calls").read_text().splitlines():
+            done.stdout = done.stdout.replace(f"{line}\n", cli(*line.split("\t")[1:-1]).stdout)
     sections = re.split("^== (.*)$", f"== first\n{done.stdout}", flags=re.MULTILINE)[1:]
     return {title: text for title, text in zip(sections[::2], sections[1::2], strict=True) if text.strip()}
 

@@ -25,7 +25,9 @@ def test_it_gives_the_tables_and_figures_of_its_model(regional, store):
     labels = {(row["name"], label) for row in read_csv(table) for label in row["label"].split(";")}
     assert {(row[0], row[2]) for row in objects} == labels
     everything = list(mmil.dump(store, table="objects", least_score=0))[1:]
-    assert len(everything) == len(read_csv("b.csv")) > len(objects)
+    assert {*objects} <= {*everything}
+    assert len(everything) == len(arrays(store)["objects/score"])
+    assert len(objects) == arrays(store)["objects/believed"].sum()
 
 
 def test_it_computes_only_new_images_and_shards_merge(chain, tmp_path, caplog):
@@ -76,7 +78,7 @@ def test_out_of_fold_predictions_hold_objects(chain):
     result = mmil.cross_validate(chain / "features.h5", folds=2, clusters=1, predictions="p.h5")
     figures = mmil.evaluate("p.h5")
     assert (figures["bags"], figures["map"]) == (24, result["map"])
-    assert len(list(mmil.dump("p.h5", table="objects"))) == 1 + 24
+    assert len({name for name, *_ in list(mmil.dump("p.h5", table="objects"))[1:]}) == 24
 
 
 def test_a_report_draws_it_without_a_model(store):
