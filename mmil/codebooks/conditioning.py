@@ -23,6 +23,8 @@ RANK = 256
 
 @dataclass
 class Conditioning:
+    """The centring, scaling and damping of features that comes before a codebook."""
+
     mean: np.ndarray  # (D,)
     scale: np.ndarray  # (D,)
     directions: np.ndarray  # (r, D)

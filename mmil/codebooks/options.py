@@ -24,6 +24,8 @@ def _help(name: str, text: str, **limits: Any) -> Help:
 
 
 class MmdlOptions(TypedDict, total=False):
+    """The options that only MMDL takes. None is the default."""
+
     iterations: Annotated[
         int | None, _help("iterations", "rounds of sampling, solving and reassigning (N)", least=1, most=1000)
     ]

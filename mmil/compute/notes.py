@@ -15,6 +15,7 @@ def read_note(path: Path) -> Any:
 
 
 def write_note(path: Path, value: Any) -> None:
+    """Replace a small JSON file in one step."""
     temporary = path.with_name(f"{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

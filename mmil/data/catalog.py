@@ -151,6 +151,7 @@ class Catalog:
 
 
 def digest_of_bag(image_digests: Sequence[str], other_input: str = "") -> str:
+    """One digest for a bag's images and any other input. That of a lone image is its own."""
     digests = [*image_digests, other_input] if other_input else image_digests
     return digests[0] if len(digests) == 1 else digest_of(" ".join(digests).encode())
 

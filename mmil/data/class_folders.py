@@ -25,7 +25,7 @@ _MOST_WRAPPERS, _MOST_PARTS = 8, 4
 Folder = tuple[str, ...]
 
 
-class Place(NamedTuple):
+class FolderMeaning(NamedTuple):
     """A file's class and its part of the split. Either may be blank."""
 
     label: str = ""
@@ -69,7 +69,7 @@ def _group(folder: str, label: str) -> str:
     return next((name for name in folder.split("/")[::-1] if name != label and GROUP_FOLDER.fullmatch(name)), "")
 
 
-def places_of(root: Path, paths: list[str], class_level: int | None) -> list[Place]:
+def places_of(root: Path, paths: list[str], class_level: int | None) -> list[FolderMeaning]:
     """What its folders say of each file below `root`."""
     folders = [tuple(path.split("/")[:-1]) for path in paths]
     places = _at_level(root, {*folders}, class_level) if class_level else _places(root, {*folders})
@@ -94,13 +94,13 @@ def part_folders(root: Path) -> list[Path]:
         return [root, *sorted(Path(each.path) for each in entries if not each.is_file() and split_in(each.name)[0])]
 
 
-def _at_level(root: Path, folders: set[Folder], level: int) -> dict[Folder, Place]:
+def _at_level(root: Path, folders: set[Folder], level: int) -> dict[Folder, FolderMeaning]:
     if level > max(map(len, folders)):
         raise InputError(f"{root}: --class-level is {level}, but no image lies that many folders deep")
     places = {}
     for folder in folders:
         parts = [part for part, rest in map(split_in, folder[: level - 1] + folder[level:]) if part and not rest]
-        places[folder] = Place("".join(folder[level - 1 : level]), "".join(parts[:1]))
+        places[folder] = FolderMeaning("".join(folder[level - 1 : level]), "".join(parts[:1]))
     return places
 
 
@@ -111,9 +111,11 @@ def _children(folders: set[Folder]) -> dict[str, set[Folder]]:
     return dict(children)
 
 
-def _places(root: Path, folders: set[Folder], parent: str = "", split: str = "", depth: int = 0) -> dict[Folder, Place]:
+def _places(
+    root: Path, folders: set[Folder], parent: str = "", split: str = "", depth: int = 0
+) -> dict[Folder, FolderMeaning]:
     """The class and split of each folder that holds images. Folders are given by their parts below `parent`."""
-    children, places = _children(folders), {folder: Place("", split) for folder in folders if not folder}
+    children, places = _children(folders), {folder: FolderMeaning("", split) for folder in folders if not folder}
     if len(children) == 1 and depth < _MOST_WRAPPERS:
         ((name, below),) = children.items()
         if _is_wrapper(name, below, parent, split):
@@ -127,9 +129,9 @@ def _places(root: Path, folders: set[Folder], parent: str = "", split: str = "",
         if name in splits and not splits[name].label:
             found = _places(root, below, name, splits[name].split)
         elif splits or _UNLABELLED.fullmatch(name) or (split == "test" and [*children] == ["unknown"]):
-            found = dict.fromkeys(below, splits.get(name, Place("", split)))
+            found = dict.fromkeys(below, splits.get(name, FolderMeaning("", split)))
         else:
-            found = {folder: Place(name, split_in(folder[0])[0] if inner else split) for folder in below}
+            found = {folder: FolderMeaning(name, split_in(folder[0])[0] if inner else split) for folder in below}
         places |= {(name, *folder): place for folder, place in found.items()}
     return places
 
@@ -151,7 +153,7 @@ def _has_splits(folders: set[Folder], among_others: bool = False) -> bool:
     return "train" in parts and len(parts) > 1 and "" not in parts
 
 
-def _split_folders(root: Path, children: dict[str, set[Folder]]) -> dict[str, Place]:
+def _split_folders(root: Path, children: dict[str, set[Folder]]) -> dict[str, FolderMeaning]:
     """Those folders that are splits and not classes, as train/ is beside test/ and is not beside bus/."""
     named = {name: found for name in children if (found := split_in(name))[0]}
     parts_with = defaultdict(set)
@@ -160,12 +162,14 @@ def _split_folders(root: Path, children: dict[str, set[Folder]]) -> dict[str, Pl
     below = {name: {*_children(children[name])} for name in children}
     paired = {rest for rest, parts in parts_with.items() if len(parts) > 1}
     if len(paired) > 1 and not any(below[name] for name in named):  # train_cats, test_cats, train_dogs...
-        return {name: Place(rest, part) for name, (part, rest) in named.items()}
+        return {name: FolderMeaning(rest, part) for name, (part, rest) in named.items()}
     alike = any(named[a][0] != named[b][0] and len(below[a] & below[b]) > 1 for a in named for b in named)
     plain = [name for name, (_, rest) in named.items() if not rest or len(children[name]) > 1]
     others = [name for name in children if name not in named and not _UNLABELLED.fullmatch(name)]
     if paired or alike or (plain and not others and len(plain) == len(named)):
-        return {name: Place("", part) for name, (part, rest) in named.items() if rest in paired or name in plain}
+        return {
+            name: FolderMeaning("", part) for name, (part, rest) in named.items() if rest in paired or name in plain
+        }
     if nested := [name for name in plain if not named[name][1] and len(below[name]) > 1]:
         raise InputError(
             f"{root}: {nested[0]} may be a split or a class beside {some(others or [*named])}; "

@@ -27,6 +27,8 @@ class Entry(NamedTuple):
 
 
 class Corpus:
+    """The images of a local corpus, each with its passages of text."""
+
     def __init__(self, path: Path, options: DataOptions | None = None) -> None:
         self._options = options
         self.path, self.root = path, (path if path.is_dir() else path.parent).resolve()

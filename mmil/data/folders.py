@@ -79,6 +79,7 @@ def list_images(folder: Path, account: Account) -> tuple[list[str], list[Skipped
 
 
 def printable(path: str) -> str:
+    """A file's name, with any bytes that are not UTF-8 escaped."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 

@@ -58,6 +58,7 @@ class Table(list[Row]):
 
 
 def read_text(path: Path) -> str:
+    """A UTF-8 file's text. Any other file is refused."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -313,6 +314,7 @@ def write_table(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
 
 
 def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """The rows as a UTF-8 CSV file."""
     return "".join(_lines(rows)).encode()
 
 

@@ -17,6 +17,8 @@ _TAG = ("tag", "tags", "class", "label", "keyword")
 
 
 class Truth(NamedTuple):
+    """The true tags that words and pairs are scored against, and the words that count for each."""
+
     tags: list[dict[str, list[tuple[int, list[float]]]]]  # for each bag, each tag's boxes, with their image in the bag
     synonyms: dict[str, set[str]]
 

@@ -34,4 +34,5 @@ CLASS_FIGURES = {
 
 
 def percent(value: float | None, decimals: int = 2) -> str:
+    """A fraction as a percentage, or a dash if there is none."""
     return "-" if value is None else f"{100 * value:.{decimals}f}"

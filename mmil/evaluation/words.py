@@ -16,6 +16,8 @@ from mmil.metrics.intervals import Figure
 
 
 class Pair(NamedTuple):
+    """A bag's top word, with its box and that box's image if it has one."""
+
     word: str
     box: list[int] | None = None
     image: int = 0

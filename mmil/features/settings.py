@@ -23,5 +23,6 @@ def descriptor_names(features: str) -> list[str]:
 
 
 def paper_settings(names: Sequence[str], max_side: int) -> dict[str, Any]:
+    """The `extract` part of a recipe for these patch descriptors."""
     words = {"sift_words": digest_of(SIFT_WORDS.read_bytes())} if "sift" in names else {}
     return {"descriptors": list(names), "max_side": max_side, "version": PAPER_VERSION, **words}

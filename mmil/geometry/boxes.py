@@ -21,6 +21,7 @@ def rescale(boxes: np.ndarray, source: Size, target: Size) -> np.ndarray:
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:
+    """The x and y of each box's centre."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 

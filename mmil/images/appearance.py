@@ -12,6 +12,7 @@ _SIDE = 32
 
 
 def appearance(picture: Picture) -> bytes:
+    """The image as a small grey square, row by row, by which its near-copies are found."""
     # In two steps, since a JPEG that is decoded at hardly more than the final size is blurred unlike its copies.
     larger = Image.fromarray(picture.preview((3 * _SIDE, 3 * _SIDE)))
     return larger.convert("L").resize((_SIDE, _SIDE), Image.Resampling.LANCZOS).tobytes()

@@ -36,6 +36,7 @@ _UPRIGHT = dict(
 
 
 def read_file(path: Path) -> bytes:
+    """An image file's bytes. One that is absent or too large is an UnreadableError."""
     try:
         if not path.is_file():
             raise UnreadableError("no such file")

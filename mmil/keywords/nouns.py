@@ -74,6 +74,7 @@ def nouns_of(text: str) -> tuple[Noun, ...] | None:
 
 
 def lemma_of(word: str) -> str:
+    """An English word's dictionary form, in lower case."""
     import simplemma
 
     return simplemma.lemmatize(word, "en").lower()

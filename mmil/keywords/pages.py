@@ -30,6 +30,8 @@ class Text(NamedTuple):
 
 
 class Page:
+    """A parsed HTML page, which gives the text around its images."""
+
     def __init__(self, content: bytes, encoding: str | None = None) -> None:
         markup = UnicodeDammit(content[:MAX_BYTES], user_encodings=[encoding] if encoding else [], is_html=True)
         root = _parsed(markup.unicode_markup or "")
@@ -131,6 +133,7 @@ def resolved(page: str, addresses: list[str]) -> list[str]:
 
 
 def charset_of(content_type: str) -> str | None:
+    """The character set that a Content-Type header names."""
     header = Message()
     header["Content-Type"] = content_type
     return header.get_content_charset()

@@ -22,6 +22,7 @@ _COMMONEST = 20_000  # of a file's words, from which a wider file's projection i
 
 
 def vector_settings(file: Path | None) -> dict[str, Any]:
+    """What identifies the word vectors in a recipe: those of `file`, or else the text model's."""
     if file is None:
         found = locate(TEXT_MODEL, otherwise="; --word-vectors takes a file instead")
         return {"backbone": found.name, "revision": found.revision, "weights": found.digest()}

@@ -8,6 +8,8 @@ from mmil.keywords.nouns import nouns_of
 
 
 class Passage(NamedTuple):
+    """A piece of text about an image, and how much its nouns count."""
+
     text: str
     weight: float
     document: str  # the page or caption file that it is from
@@ -20,7 +22,7 @@ class Match(NamedTuple):
     passages: Sequence[Passage]
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """What a source found for a bag. Only the web, where pages fail, has more to say than the matches."""
 
     matches: Sequence[Match]

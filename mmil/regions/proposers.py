@@ -14,11 +14,15 @@ from mmil.images.pictures import Picture
 
 
 class Proposer(Protocol):
+    """A way to propose an image's regions."""
+
     def boxes(self, picture: Picture) -> np.ndarray:
         """(n, 4) in the full-size image, n >= 1, the most promising first where the method ranks them."""
 
 
 class Whole:
+    """Proposes the whole image as its one region."""
+
     def boxes(self, picture: Picture) -> np.ndarray:
         return np.array([[0, 0, *picture.size]], np.int32)
 
@@ -30,6 +34,8 @@ class FromTable:
 
 @dataclass
 class Grid:
+    """Proposes square patches of several sizes at a fixed stride."""
+
     patch_sizes: list[int]
     stride: int
     max_side: int
@@ -64,6 +70,8 @@ class Bing:
 
 @dataclass
 class Segments:
+    """Proposes boxes around clusters of a backbone's tokens."""
+
     max_regions: int
     extractor: BackboneExtractor
 
@@ -77,6 +85,7 @@ class Segments:
 
 
 def proposer(settings: dict[str, Any], hardware: Hardware) -> Proposer:
+    """The proposer that the `propose` part of a recipe describes."""
     match settings["method"]:
         case "grid":
             return Grid(settings["patch_sizes"], settings["stride"], settings["max_side"], settings["max_regions"])

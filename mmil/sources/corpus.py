@@ -16,7 +16,7 @@ from mmil.errors import UnreadableError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.scaling import unit
 from mmil.images.pictures import Picture
-from mmil.keywords.voting import Found, Match, Passage
+from mmil.keywords.voting import Match, Passage, SearchResult
 from mmil.sources.keyword_options import KeywordSource
 from mmil.stores.compatibility import identity
 from mmil.stores.contents import Header, Item
@@ -118,10 +118,10 @@ class CorpusSearch:
             else self._nearest_rows(vector[None], count=count, jobs=1)[0]
         )
 
-    def find(self, item: Item) -> Found:
+    def find(self, item: Item) -> SearchResult:
         images = range(len(item.bag.images))
         nearest = [neighbour for image in images for neighbour in self._nearest(item, image)]
-        return Found([Match(weight / len(images), self._passages(row)) for row, weight in nearest])
+        return SearchResult([Match(weight / len(images), self._passages(row)) for row, weight in nearest])
 
     def _nearest(self, item: Item, image: int) -> list[tuple[int, float]]:
         from mmil.keywords import search

@@ -66,6 +66,7 @@ class KeywordSource:
 
 
 def has_captions(catalog: Catalog) -> bool:
+    """Whether any image has a caption."""
     return any(image.captions for bag in catalog.bags for image in bag.images)
 
 

@@ -14,7 +14,7 @@ from mmil.errors import InputError, UnreadableError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, has_tokens
 from mmil.keywords.vectors import WordVectors
-from mmil.keywords.voting import Found, Match, Passage, vote
+from mmil.keywords.voting import Match, Passage, SearchResult, vote
 from mmil.sources.corpus import CorpusSearch, build_index
 from mmil.sources.derived import Derived
 from mmil.sources.keyword_options import KeywordSource
@@ -30,15 +30,17 @@ class TextSource(Protocol):
     def waiting(self) -> int:
         """As for a `Source`."""
 
-    def find(self, item: Item) -> Found:
+    def find(self, item: Item) -> SearchResult:
         """The images like this bag's, with their text. Raises UnreadableError if the search failed."""
 
 
 class OwnCaptions:
     waiting = 0
 
-    def find(self, item: Item) -> Found:
-        return Found([Match(1, [Passage(text, 1, image.path) for image in item.bag.images for text in image.captions])])
+    def find(self, item: Item) -> SearchResult:
+        return SearchResult(
+            [Match(1, [Passage(text, 1, image.path) for image in item.bag.images for text in image.captions])]
+        )
 
 
 class Keywords(Derived):
@@ -86,6 +88,7 @@ def crawled(
     hardware: Hardware,
     jobs: int | None,
 ) -> Iterator[Keywords]:
+    """The bags with their keywords, found on demand in their captions, a corpus or the web."""
     with _text_source(images, settings, keyword_source, hardware, jobs) as (texts, fingerprint):
         yield Keywords(images, texts, settings | {"texts": fingerprint}, vocabulary, hardware)
 
@@ -149,6 +152,6 @@ class _DescribedFirst:
     recipe: Recipe  # says how the images are decoded
     waiting: int
 
-    def find(self, item: Item) -> Found:
+    def find(self, item: Item) -> SearchResult:
         pictures = [unchanged_picture(self.root / image.path, image.digest, self.recipe) for image in item.bag.images]
         return self.search.find(item._replace(rows=stacked([self.extractor(picture, None) for picture in pictures])))

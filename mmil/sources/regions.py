@@ -16,6 +16,7 @@ from mmil.stores.contents import Arrays, Header, Item, Source, stacked
 
 
 def proposed(source: Source, settings: dict[str, Any], hardware: Hardware) -> Source:
+    """The source's bags with their regions, proposed on demand."""
     method, header = proposer(settings, hardware), Header("images").then("regions", "propose", settings)
 
     def from_picture(picture: Picture, given: np.ndarray | None) -> Arrays:

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from mmil.data.catalog import Image
 from mmil.errors import UnreadableError
 from mmil.keywords.pages import WEIGHTS
-from mmil.keywords.voting import Found, Match, Passage
+from mmil.keywords.voting import Match, Passage, SearchResult
 from mmil.messages import count, log
 from mmil.sources.keyword_options import KeywordSource
 from mmil.sources.pictures import unchanged_picture
@@ -37,6 +37,8 @@ def web_search(source: KeywordSource, root: Path, neighbours: int, jobs: int | N
 
 
 class WebSearch:
+    """Finds the texts about a bag's images through a web service."""
+
     waiting = 64  # images under way at once
 
     def __init__(self, name: str, crawler: Crawler, root: Path, neighbours: int) -> None:
@@ -45,7 +47,7 @@ class WebSearch:
     def is_cached(self, image: Image) -> bool:
         return self._crawler.client.cached(image.digest) is not None
 
-    def find(self, item: Item) -> Found:
+    def find(self, item: Item) -> SearchResult:
         matches, reads, images = [], [], item.bag.images
         for image in images:
             try:
@@ -61,7 +63,7 @@ class WebSearch:
         failed = Counter(read.cause for read in reads if read.cause)
         cause = "; ".join(f"{count(number, 'page')}: {cause}" for cause, number in failed.most_common(3))
         unfinished = any(read.transient for read in reads)
-        return Found(
+        return SearchResult(
             matches,
             cause or ("the matches' text has no usable noun" if matches else f"{self._name} found no similar image"),
             unfinished,

@@ -143,4 +143,5 @@ def read_catalog(file: h5py.File) -> Catalog:
 
 
 def read_shard(attributes: Mapping[str, Any]) -> Shard | None:
+    """Which shard a store is, from its attributes; None if it is whole."""
     return Shard(**json.loads(attributes["shard"])) if "shard" in attributes else None

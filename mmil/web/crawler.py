@@ -45,6 +45,8 @@ def upload(picture: Picture) -> bytes:
 
 
 class Crawler:
+    """Searches a service for images and reads the pages that it finds, with both cached on disk."""
+
     def __init__(
         self, name: str, service: Service, cache: Path, most_calls: int | None, rate: float, jobs: int | None
     ) -> None:

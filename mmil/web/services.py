@@ -49,6 +49,7 @@ class Service(Protocol):
 
 
 def service(name: str, source: str, neighbours: int) -> Service:
+    """The paid search service of that name, or else the clip-retrieval server at `source`."""
     paid: dict[str, Service] = {"google-vision": GoogleVision(), "serpapi": SerpApi()}
     return paid.get(name) or Clip(name, source, neighbours)
 
