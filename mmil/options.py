@@ -57,7 +57,10 @@ Seed = Annotated[int, Help("Seed of the random draws.", least=0, most=2**32 - 1)
 Split = Annotated[Path | None, Help("Table of name and split, as `mmil split` writes it.")]
 NegativeLabel = Annotated[str | None, Help("The label of bags that hold no class, such as 'empty'.", metavar="NAME")]
 Device = Annotated[str, Help("Where torch runs: auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[Literal["auto", "float32", "bfloat16"], Help("auto is bfloat16 where the hardware has it.")]
+Precision = Annotated[
+    Literal["auto", "float32", "bfloat16"],
+    Help("float32 is exact. auto is the fastest: 8 bits for DINOv2, else bfloat16 where the hardware has it."),
+]
 InputSize = Annotated[
     int | None, Help("Backbones: the input has about N x N pixels. Default: its own.", least=32, most=2048)
 ]

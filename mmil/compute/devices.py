@@ -1,11 +1,11 @@
 """Where torch runs, and in what precision."""
 
-import os
 import re
 from functools import cache
 
 import torch
 
+from mmil.compute.gpus import gpu_is_expected, gpu_is_granted
 from mmil.errors import InputError
 from mmil.messages import log
 
@@ -27,10 +27,9 @@ def _automatic_device() -> torch.device:
     for index in range(count):
         if not _obstacle(index):
             return torch.device("cuda", index) if index else torch.device("cuda")
-    granted = os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS")
-    if granted or os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
+    if gpu_is_granted():
         raise InputError(f"this job was granted a GPU, but {_obstacle(0)}; mend that, or give --device cpu")
-    if count or os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles"):
+    if count or gpu_is_expected():
         _warn_once(f"running on the CPU, since {_obstacle(0)}")
     return torch.device("cpu")
 

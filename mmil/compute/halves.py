@@ -38,17 +38,55 @@ def narrow(values: np.ndarray) -> np.ndarray:
 
 def _convert(values: np.ndarray, out: np.ndarray) -> np.ndarray:
     source, target = np.ravel(values), out.ravel()
-    done = _copy(*(side.view(np.uint16) if side.dtype == np.float16 else side for side in (source, target)))
-    target[done:] = source[done:]
+    _copy(*(side.view(np.uint16) if side.dtype == np.float16 else side for side in (source, target)))
     return out
 
 
 @compiled
-def _copy(source: np.ndarray, target: np.ndarray) -> int:
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
     whole = source.size - source.size % LANES
     for i in range(0, whole, LANES):
         store(target, i, load(source, i, LANES))
-    return whole
+    for i in range(whole, source.size):
+        store(target, i, load(source, i, 1))
+
+
+def steps_of(values: np.ndarray) -> np.ndarray:
+    """(N,) float16: for each float16 row, the step of which 127 reach its largest size."""
+    largest = (values.view(np.uint16) & 0x7FFF).max(axis=1).view(np.float16)
+    return np.maximum(widen(largest) / 127, np.finfo(np.float16).tiny).astype(np.float16)
+
+
+def multiples(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(N, D) int8: each value as the nearest multiple of its row's step."""
+    counts = np.empty(values.shape, np.int8)
+    _divide(np.ascontiguousarray(values).view(np.uint16), widen(steps), counts)
+    return counts
+
+
+def times_steps(counts: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(N, D) float16, undoing `multiples`."""
+    values = np.empty(counts.shape, np.float16)
+    _multiply(counts, widen(steps).reshape(len(counts)), values.view(np.uint16))
+    return values
+
+
+@compiled
+def _divide(values: np.ndarray, steps: np.ndarray, counts: np.ndarray) -> None:
+    row = np.empty(values.shape[1], np.float32)
+    for i in range(len(values)):
+        _copy(values[i], row)
+        for j in range(len(row)):
+            counts[i, j] = np.int32(np.rint(row[j] / steps[i]))
+
+
+@compiled
+def _multiply(counts: np.ndarray, steps: np.ndarray, values: np.ndarray) -> None:
+    row = np.empty(values.shape[1], np.float32)
+    for i in range(len(values)):
+        for j in range(len(row)):
+            row[j] = np.float32(counts[i, j]) * steps[i]
+        _copy(row, values[i])
 
 
 def as_rows(values: np.ndarray) -> np.ndarray:

@@ -148,6 +148,26 @@ def sqrt(_, vector):
 
 
 @intrinsic
+def maximum(_, left, right):
+    def generate(context, builder, signature, arguments):
+        return builder.select(builder.fcmp_ordered(">", *arguments, flags=("contract",)), *arguments)
+
+    return left(left, left), generate
+
+
+@intrinsic(prefer_literal=True)
+def from_bits(_, vector, keep, add):
+    """The float32 values whose bits are `int(vector) & keep | add`."""
+
+    def generate(context, builder, signature, arguments):
+        _, ints, floats = _lane_types(arguments[0])
+        bits = builder.and_(builder.fptosi(arguments[0], ints), ints(keep.literal_value))
+        return builder.bitcast(builder.or_(bits, ints(add.literal_value)), floats)
+
+    return vector(vector, keep, add), generate
+
+
+@intrinsic
 def prefetch(_, array, index):
     """Start fetching the cache line that holds `array.flat[index]`."""
 
@@ -183,3 +203,4 @@ def _define(operators, instruction):
 _define((operator.add, operator.iadd), "fadd")
 _define((operator.sub, operator.isub), "fsub")
 _define((operator.mul,), "fmul")
+_define((operator.truediv,), "fdiv")

@@ -18,6 +18,7 @@ from mmil.data.catalog import Bag, Catalog, Skipped
 from mmil.messages import log, progress, size
 from mmil.stores.blocks import Block, in_runs, read_run
 from mmil.stores.contents import Header, Source
+from mmil.stores.narrowing import stored_bytes
 from mmil.stores.outputs import Output, part_of
 from mmil.stores.reading import Store
 from mmil.stores.writing import Writer
@@ -62,7 +63,7 @@ class Parts:
             self._indices += indices
             self._bags += block.bags
             self._skipped += block.skipped
-            self._bytes += sum(values.nbytes for values in block.rows.values())
+            self._bytes += stored_bytes(block.rows)
             self.computed += len(indices)
         return place
 

@@ -24,6 +24,7 @@ from mmil.messages import count, log, progress
 from mmil.stores.blocks import Block, in_runs, read_run
 from mmil.stores.contents import Item, Source
 from mmil.stores.freshness import reusable_store
+from mmil.stores.narrowing import stored_bytes
 from mmil.stores.outputs import Output, claim
 from mmil.stores.reading import Store
 
@@ -191,7 +192,7 @@ class Pass:
         spread = range(0, len(runs), 1 + (len(runs) - 1) // _SAMPLE or 1)
         in_time = (runs[number] for number in takewhile(lambda _: time.monotonic() < deadline, spread))
         sample = dict(zip(spread, list(in_order(self._work, in_time, self._jobs, 1, waiting)), strict=False))
-        sizes = [values.nbytes for done in sample.values() for block, _ in done for values in block.rows.values()]
+        sizes = [stored_bytes(block.rows) for done in sample.values() for block, _ in done]
         self._parts.plan(sum(sizes) * len(runs) / max(1, len(sample)), reusing=bool(self._cached))
         ahead = int(min(16, max(2, _AHEAD_BYTES * len(runs) / (1 + self._parts.planned))))  # work goes on in a write
 

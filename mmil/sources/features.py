@@ -4,6 +4,7 @@ import numpy as np
 
 from mmil.errors import InputError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
+from mmil.features.backbones.settings import at_precision
 from mmil.features.settings import paper_settings
 from mmil.geometry.tokens import as_grids
 from mmil.images.decoding import Decoding
@@ -21,7 +22,8 @@ class ImageFeatures:
     """
 
     def __init__(self, recipe: Recipe, hardware: Hardware, tuned: Arrays) -> None:
-        settings = recipe["extract"]
+        settings = at_precision(recipe["extract"], hardware.precision)
+        recipe = recipe | {"extract": settings}
         self.header = Header("features", {name: recipe[name] for name in ("propose", "extract") if name in recipe})
         self.waiting = hardware.waiting if "backbone" in settings else 0
         self._proposer = proposer(recipe["propose"], hardware) if "propose" in recipe else None

@@ -14,7 +14,7 @@ from mmil.compute.ragged import rows_of
 from mmil.data.catalog import Bag, Catalog
 from mmil.data.shards import require_whole
 from mmil.errors import InputError
-from mmil.stores import catalogs, layout
+from mmil.stores import catalogs, layout, narrowing
 from mmil.stores.blocks import Block
 from mmil.stores.chunks import ChunkReader
 from mmil.stores.contents import PROVISIONAL, Arrays, Header, Item, Recipe
@@ -154,6 +154,8 @@ class Store:
                 self._chunk_readers[name] = ChunkReader(data) if ChunkReader.suits(data) else None
             reader = self._chunk_readers.get(name)
             values = reader[where] if where and reader else layout.values_of(self._datasets[name], where)
+            if name == narrowing.VALUES and values.dtype == np.int8:
+                values = narrowing.widened(values, self.array(narrowing.STEPS, where))
         if name in layout.FEATURES and not _all_finite(values):
             row = np.argwhere(~np.isfinite(values))[0, 0] + ((where.start or 0) if where else 0)
             bag = self.catalog.bags[np.searchsorted(self.offsets[name.partition("/")[0]], row, "right") - 1]

@@ -14,13 +14,14 @@ import numpy as np
 
 from mmil.compute.signals import uninterrupted
 from mmil.data.catalog import Catalog
-from mmil.stores import catalogs, layout
+from mmil.stores import catalogs, layout, narrowing
 from mmil.stores.contents import Arrays, Header, stacked
 from mmil.stores.seal import append_seal
 
 _BUFFER_BYTES = 12_000_000
 _SMALL_CHUNK, _LARGE_CHUNK = 2**13, 2**18  # bytes
 _CACHED_BYTES = 2**28
+_OPTIONS = {"libver": ("v110", "v110"), "rdcc_nbytes": 0}  # this version of the format has checksums for its metadata
 
 
 class _DeferringFile(io.FileIO):
@@ -83,8 +84,7 @@ class Writer:
         self._sizes: dict[str, list[int]] = defaultdict(list)  # of each bag, in each table
         self._replaced: list[h5py.Dataset] = []  # while these are open, HDF5 writes nothing over them
         with self._writing():
-            # This version of the format has checksums for its metadata.
-            self._file = h5py.File(self._raw, "r+" if kept else "w", libver=("v110", "v110"), rdcc_nbytes=0)
+            self._file = h5py.File(self._raw, "r+" if kept else "w", **_OPTIONS)
             self._datasets = layout.datasets(self._file)
             if kept:
                 self._keep_first(kept)
@@ -127,17 +127,31 @@ class Writer:
             self._flush(last=False)
 
     def _flush(self, last: bool) -> None:
-        for name, values in stacked(self._buffer).items():
+        rows = narrowing.narrowed(stacked(self._buffer))
+        if narrowing.STEPS in rows and not self._datasets:
+            self._start_without_reuse()
+        for name, values in rows.items():
             values = layout.storable(values)
             if name in self._datasets:
                 column = self._datasets[name]
                 column.resize(len(column) + len(values), axis=0)
                 column[len(column) - len(values) :] = values
             else:
-                self._create(name, values, self._sizes[name.partition("/")[0]], grows=not last)
+                sizes = self._sizes[name.partition("/")[0]]
+                self._create(name, values, sizes, grows=not last, **narrowing.filters(name, rows))
         self._buffer, self._buffered = [], 0
 
-    def _create(self, name: str, values: np.ndarray, bag_sizes: Sequence[int] = (), grows: bool = False) -> None:
+    def _start_without_reuse(self) -> None:
+        """A compressed chunk moves as it grows. Its old place must stay as it is, since a saved part may name it."""
+        attributes = dict(self._file.attrs)
+        self._file.close()
+        self._raw.truncate(0)
+        self._file = h5py.File(self._raw, "w", fs_strategy="aggregate", **_OPTIONS)
+        self._file.attrs.update(attributes)
+
+    def _create(
+        self, name: str, values: np.ndarray, bag_sizes: Sequence[int] = (), grows: bool = False, **filters: Any
+    ) -> None:
         numeric, options = values.dtype.kind != "O", dict[str, Any]()
         if grows or (numeric and values.ndim and values.size):  # HDF5 has checksums only for chunks of numbers
             row = values.shape[1:]
@@ -147,6 +161,7 @@ class Writer:
                 "maxshape": (None, *row) if grows else None,
                 "fletcher32": numeric,
                 "fill_time": "never" if numeric else "ifset",
+                **filters,
             }
         self._datasets[name] = self._file.create_dataset(name, data=values, **options)
 

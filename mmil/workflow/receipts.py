@@ -21,7 +21,7 @@ from mmil.stores.reading import Store
 from mmil.workflow.steps import Step
 
 _BAGS_A_SHARD, _MOST_BY_DEFAULT = 2000, 100
-_NO_EFFECT = ("jobs", "device", "precision", "cache", "max_calls", "host_rate")
+_NO_EFFECT = ("jobs", "device", "cache", "max_calls", "host_rate")
 
 
 class Task(NamedTuple):

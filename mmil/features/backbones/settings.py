@@ -33,7 +33,25 @@ def backbone_settings(name: str, size: int | None, tiles: int, crop: bool, mid_l
         if crop or not (layers := _middle_layers(found)):
             raise InputError(f"--mid-layers is for the token grids of DINOv2, DINOv3 and ViT, not of {found.name}")
         identity["layers"] = layers
-    return {"backbone": found.name, "revision": found.revision, **identity, **pixels, "version": VERSION}
+    rounding = {"int8": True} if _suits_int8(found) else {}
+    return {"backbone": found.name, "revision": found.revision, **identity, **pixels, **rounding, "version": VERSION}
+
+
+def at_precision(settings: dict[str, Any], precision: str) -> dict[str, Any]:
+    """`int8` lets products and stored tokens be rounded to 8 bits, unless --precision asks for more."""
+    return {name: value for name, value in settings.items() if name != "int8" or precision == "auto"}
+
+
+def _suits_int8(found: Pretrained) -> bool:
+    """Whether it is a DINOv2 with the layers of the small, base and large ones."""
+    config = found.settings("config.json")
+    usual = {"hidden_act": "gelu", "mlp_ratio": 4, "num_channels": 3, "qkv_bias": True, "use_swiglu_ffn": False}
+    return (
+        config.get("architectures") == ["Dinov2Model"]
+        and config.get("model_type") == "dinov2"
+        and all(config.get(name, value) == value for name, value in usual.items())
+        and config.get("hidden_size") == 64 * config.get("num_attention_heads", 0)
+    )
 
 
 def closer_settings(usual: dict[str, Any]) -> dict[str, Any] | None:
