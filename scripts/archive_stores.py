@@ -67,7 +67,7 @@ def make_shards() -> None:
 
 
 def require_every_kind() -> None:
-    written = {mmil.info(path)["kind"] for path in Path().rglob("*.h5")}
+    written = {mmil.info(path)["kind"] for path in Path().rglob("*") if path.suffix in (".h5", ".shard")}
     if missing := KINDS.keys() - written - {"checkpoint"}:  # a checkpoint lasts only until its fit ends
         sys.exit(f"no store of the kinds {sorted(missing)}")
 
