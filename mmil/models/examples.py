@@ -26,6 +26,7 @@ _VALUES = 4e8  # held at once, as float32 at most
 _SAMPLE_VALUES, _SAMPLE_BAGS = 12_000_000, 200  # for means and covariances
 _POSITIVES, _MOST_POSITIVES = 100, 2000  # bags of a class, and of all classes together; twice as many are without it
 _FEWEST = 15
+_CONTRASTING = 30  # bags without a class, at least, among those from which extents are learnt
 
 
 @dataclass
@@ -112,15 +113,15 @@ class Examples:
 
         def showings(position: int) -> list[Showing]:
             item = self.source.read(self.training.indices[position])
-            held = np.array([i for i, c in enumerate(classes) if position in self._with[c]])
+            held = np.array([i for i, c in enumerate(classes) if position in self._with[c]], int)
             stored = token_grids(item)
             grids = [self._standardised(grid) for grid in stored]
             matches = [
-                (unit(grid.reshape(-1, len(best)) @ self.whitening) @ best[:, held]).reshape(*grid.shape[:2], -1)
+                (unit(grid.reshape(-1, len(best)) @ self.whitening) @ best[:, held]).reshape(*grid.shape[:2], len(held))
                 for grid in grids
             ]
             given = [[self._given(position, i, classes[c]) for c in held] for i in range(len(grids))]
-            boxed = np.array([[len(one.boxes) > 0 for one in its] for its in given])
+            boxed = np.array([[len(one.boxes) > 0 for one in its] for its in given], bool)
             shown = np.argmax(2 * boxed + [each.max(axis=(0, 1)) for each in matches], axis=0)  # one image will do
             return [
                 Showing(
@@ -131,10 +132,12 @@ class Examples:
                     held[shown == i],
                     matches[i][..., shown == i],
                     [*compress(given[i], shown == i)],
+                    self.labels[position, classes] < 0,
                 )
-                for i in np.unique(shown)
+                for i in (np.unique(shown) if len(held) else [0])
             ]
 
-        positions, jobs = np.unique(np.concatenate([self._with[c] for c in classes])), self.resources.jobs
+        positions = np.unique(np.concatenate([[*self._with[c], *self._without[c][:_CONTRASTING]] for c in classes]))
+        jobs = self.resources.jobs
         images = list(chain.from_iterable(in_order(showings, positions, jobs)))
         return Extent.fit(self.mean, self.scale, self.covariance, images, jobs)

@@ -1,39 +1,45 @@
-"""Choose how a class's objects are drawn, so that they fit the true boxes that a user gave."""
+"""Choose how each class's objects are drawn: by how many an image has, and so that they fit any true boxes."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import partial
+from itertools import product
 
 import numpy as np
 
+from mmil.compute.threads import in_order
 from mmil.geometry.boxes import iou
 from mmil.objects.growing import Given
-from mmil.objects.instances import USUAL, ClassMap, Habits, instances
+from mmil.objects.instances import ClassMap, Habits, believed_boxes, stretched
 
-MOST_IMAGES = 20  # of a class
-_TRIED = {
-    "cut": (0.25, 0.35, 0.45, 0.55, 0.65, 0.75),
-    "parting": (0.35, 0.5, 0.7, 1.0, 1.4, 2.0),
-    "stretch": (0.7, 0.85, 1.0, 1.15, 1.3, 1.5),
-}
-_PRIOR = 0.4  # of one image's fit: the price of doubling or halving a usual value
+MOST_IMAGES = 12  # of a class
+_USUAL_COUNT = 1.7
+_CUTS, _PARTINGS = np.array([0.6, 0.8, 1, 1.2, 1.45]), np.array([0.5, 0.75, 1, 1.4])  # factors
+_STRETCHES = np.array([0.7, 0.85, 1, 1.15, 1.3, 1.5])
+_PRIOR = 1.0  # images' worth of fit: the price of doubling or halving a usual value
 
-
-def fitting_habits(cases: Sequence[tuple[ClassMap, Given]]) -> Habits:
-    """One value at a time, twice over. With no case, the usual ones."""
-
-    @cache
-    def merit(habits: Habits) -> float:
-        return sum(_fit(*case, habits) for case in cases) - _PRIOR * np.abs(np.log2(np.divide(habits, USUAL))).sum()
-
-    best = USUAL
-    for name in [*_TRIED, *_TRIED]:
-        best = max((best._replace(**{name: value}) for value in _TRIED[name]), key=merit)
-    return best
+Case = tuple[ClassMap, Given]
 
 
-def _fit(found: ClassMap, given: Given, habits: Habits) -> float:
-    """The F1 of the believed boxes, in which a match counts by its overlap. Unmarked objects cost nothing."""
-    boxes = np.array([one.box for one in instances(found, habits, least=0.3) if one.believed])
-    overlaps = iou(given.boxes, boxes)
-    claims = len(boxes) if given.complete else (overlaps.max(axis=0) > 0).sum()
-    return float(2 * np.clip(2 * overlaps.max(axis=1) - 0.5, 0, 1).sum() / (len(given.boxes) + claims))
+def habits_of_counts(counts: np.ndarray) -> Habits:
+    """Where a class's images plainly hold many objects, two neighbours are likelier to be two."""
+    return Habits(parting=float((np.exp(np.log(counts).mean()) / _USUAL_COUNT) ** 0.25))
+
+
+def fitting_habits(cases: Sequence[Sequence[Case]], usual: Sequence[Habits], jobs: int | None) -> list[Habits]:
+    """For each class, those near its `usual` ones that best fit its cases."""
+    factors = np.array([*product(_CUTS, _PARTINGS, _STRETCHES)])
+    prices = _PRIOR * np.abs(np.log2(factors)).sum(axis=1)
+    merits = [sum(in_order(partial(_fits, own), its, jobs)) - prices for its, own in zip(cases, usual, strict=True)]
+    return [Habits(*own * factors[its.argmax()]) for own, its in zip(usual, merits, strict=True)]
+
+
+def _fits(usual: Habits, case: Case) -> np.ndarray:
+    """For each set of factors, the F1 of the believed boxes, in which a match counts by its overlap."""
+    (found, given), fits = case, []
+    for cut, parting in product(_CUTS, _PARTINGS):
+        boxes = believed_boxes(found, Habits(usual.cut * cut, usual.parting * parting))
+        for stretch in _STRETCHES:
+            overlaps = iou(given.boxes, stretched(boxes, stretch, found.size))
+            claims = len(boxes) if given.complete else (overlaps.max(axis=0) > 0).sum()
+            fits.append(2 * np.clip(2 * overlaps.max(axis=1) - 0.5, 0, 1).sum() / (len(given.boxes) + claims))
+    return np.array(fits)

@@ -13,11 +13,11 @@ from mmil.compute.threads import in_order
 from mmil.features.scaling import unit
 from mmil.geometry.tokens import PIXELS, border_of, coverage, size_of
 from mmil.objects.affinity import diffuse
-from mmil.objects.calibration import MOST_IMAGES, fitting_habits
-from mmil.objects.growing import Showing, grow
+from mmil.objects.calibration import MOST_IMAGES, fitting_habits, habits_of_counts
+from mmil.objects.growing import Given, Showing, grow
 from mmil.objects.heat import peaks
 from mmil.objects.identity import Identity, Scatter
-from mmil.objects.instances import USUAL, ClassMap, Habits, instances
+from mmil.objects.instances import USUAL, ClassMap, Habits, believed_boxes
 from mmil.objects.outlines import Guide, enlarged, filled
 
 _PLAIN = (0, 0, 0.3)
@@ -41,36 +41,42 @@ class Extent:
     ) -> Self:
         """`covariance` is of all images' standardised tokens. Each class must be among `images`."""
         extent = cls(mean, scale, grow(images, covariance, jobs), np.array(_PLAIN))
+        images = [image for image in images if len(image.classes)]
         classes, each = np.concatenate([image.classes for image in images]), range(extent.weights.shape[1])
         widths = np.concatenate([*in_order(partial(_thicknesses, extent.weights), images, jobs)])
         extent.thickness = np.array([np.median(widths[classes == c]) for c in each], np.float32)
-        extent.identity = Identity.fit(in_order(extent._scatter, images, jobs), len(mean))
-        extent.habits = np.array([*in_order(partial(extent._habits, images), each, jobs)])
+        boxes = list(in_order(extent._plain_boxes, images, jobs))
+        extent.identity = Identity.fit(
+            in_order(extent._scatter, list(zip(images, boxes, strict=True)), jobs), len(mean)
+        )
+        counts = np.array([len(its) for image in boxes for its in image])
+        usual = [habits_of_counts(counts[classes == c]) for c in each]
+        extent.habits = np.array(fitting_habits([extent._cases(images, c) for c in each], usual, jobs))
         return extent
 
-    def _scatter(self, image: Showing) -> Scatter:
-        """Of the true objects, or else of those that the maps' own dips part."""
-        tokens, found = self.standardised(image.tokens), []
-        for level, given in zip(image.levels(self.weights), image.given, strict=True):
-            boxes = given.boxes
-            if not len(boxes):
-                boxes = np.array(
-                    [one.box for one in instances(ClassMap.of(level, image.size, None), least=0.3) if one.believed]
-                )
-            inside = (coverage(size_of(tokens), boxes, image.size) > 0.5) & (level > USUAL.cut)
-            found.append([tokens[own] for own in inside & (inside.sum(axis=0) == 1)])
+    def _plain_boxes(self, image: Showing) -> list[np.ndarray]:
+        """For each of its classes, the true objects, or else those that the map's own dips part."""
+        return [
+            given.boxes if len(given.boxes) else believed_boxes(ClassMap.of(level, image.size, None), USUAL)
+            for level, given in zip(image.levels(self.weights), image.given, strict=True)
+        ]
+
+    def _scatter(self, boxed: tuple[Showing, list[np.ndarray]]) -> Scatter:
+        image, found = boxed[0], []
+        for level, boxes in zip(image.levels(self.weights), boxed[1], strict=True):
+            inside = (coverage(size_of(image.tokens), boxes, image.size) > 0.5) & (level > USUAL.cut)
+            found.append([self.standardised(image.tokens[own]) for own in inside & (inside.sum(axis=0) == 1)])
         return Scatter.of(found)
 
-    def _habits(self, images: Sequence[Showing], c: int) -> Habits:
+    def _cases(self, images: Sequence[Showing], c: int) -> list[tuple[ClassMap, Given]]:
+        """The class's maps in some of the images that have true boxes of it."""
         shown = [(image, image.classes.tolist().index(c)) for image in images if c in image.classes]
         cases = []
         for image, k in [(image, k) for image, k in shown if len(image.given[k].boxes)][:MOST_IMAGES]:
-            guide, marks = (
-                None if image.pixels is None else Guide(image.pixels),
-                self.marks(self.standardised(image.tokens)),
-            )
+            guide = None if image.pixels is None else Guide(image.pixels)
+            marks = self.marks(self.standardised(image.tokens))
             cases.append((ClassMap.of(image.levels(self.weights)[k], image.size, guide, *marks), image.given[k]))
-        return fitting_habits(cases)
+        return cases
 
     def standardised(self, tokens: np.ndarray) -> np.ndarray:
         return (widen(tokens) - self.mean) * self.scale

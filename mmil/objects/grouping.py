@@ -1,11 +1,12 @@
 """Join a map's basins into ever larger groups, the likeliest to be one object first.
 
-Two things tell that two groups are different objects:
+Three things tell that two groups are different objects:
 
     dip        the smaller share of either's mass that lies above the saddle between them
     distance   between their mean marks (see `identity`), beside the marks' spread within them
+    gap        between their boxes, as a share of their summed widths or heights
 
-    apart = (dip / EVEN_DIP) ** (1 - trust) * (distance / EVEN_DISTANCE) ** trust
+    apart = (dip / EVEN_DIP) ** (1 - trust) * (distance / EVEN_DISTANCE) ** trust * exp(2 * gap)
 
 At 1, one object and two are equally likely. Groups that do not touch can be joined too, as when a person hides the
 middle of a sofa.
@@ -19,7 +20,7 @@ from mmil.compute.jit import compiled
 from mmil.geometry.tokens import PIXELS
 from mmil.objects.basins import basins
 
-EVEN_DIP, EVEN_DISTANCE = 0.33, 0.8
+EVEN_DIP, EVEN_DISTANCE = 0.3, 0.82
 _LEAST_DIP = 0.05  # added to each, so that marks can part neighbours with no valley between them
 _ONE_TOKEN = 6.0  # the mass at which a group's marks count half, since a few tokens differ by chance
 _LEVELS = 32
@@ -40,6 +41,7 @@ class _Groups(NamedTuple):
     mass: np.ndarray  # (n,)
     marks: np.ndarray  # (n, K): the mean
     spread: np.ndarray  # (n,): the summed squared distances from it, weighted as the mass is
+    boxes: np.ndarray  # (n, 4)
 
 
 def group(level: np.ndarray, floor: float, marks: np.ndarray, trust: float) -> Tree:
@@ -53,6 +55,8 @@ def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.nd
     (rows, columns), count = labels.shape, labels.max() + 1
     heights, saddles = np.zeros((count, _LEVELS), np.float32), np.zeros((count, count), np.float32)
     mass, sums, squares = np.zeros(count), np.zeros((count, marks.shape[2])), np.zeros(count)
+    boxes = np.zeros((count, 4), np.float32)
+    boxes[:, :2] = np.inf
     for y in range(rows):
         run = 0.0  # of pixels in one basin and token, whose marks are added at once
         for x in range(columns):
@@ -60,6 +64,8 @@ def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.nd
             if a < 0:
                 continue
             heights[a, min(_LEVELS - 1, int(height[y, x] * _LEVELS))] += 1
+            boxes[a, 0], boxes[a, 1] = min(boxes[a, 0], x), min(boxes[a, 1], y)
+            boxes[a, 2], boxes[a, 3] = max(boxes[a, 2], x + 1), y + 1
             run += height[y, x] * scale + 1e-9
             if (x + 1) % PIXELS == 0 or x + 1 == columns or labels[y, x + 1] != a:
                 for k in range(marks.shape[2]):
@@ -71,7 +77,8 @@ def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.nd
                 if b >= 0 and b != a:
                     saddles[a, b] = saddles[b, a] = max(saddles[a, b], _LEVELS * min(height[y, x], height[v, u]))
     means = sums / mass.reshape(-1, 1)
-    return heights, saddles, mass, means.astype(np.float32), np.maximum(0, squares - (means * sums).sum(axis=1))
+    spread = np.maximum(0, squares - (means * sums).sum(axis=1))
+    return heights, saddles, mass, means.astype(np.float32), spread, boxes
 
 
 @compiled
@@ -91,17 +98,27 @@ def _above(heights: np.ndarray, saddle: float) -> float:
 
 
 @compiled
+def _gap(boxes: np.ndarray, a: int, b: int) -> float:
+    gap = 0.0
+    for k in range(2):
+        sides = boxes[a, k + 2] - boxes[a, k] + boxes[b, k + 2] - boxes[b, k]
+        gap = max(gap, (max(boxes[a, k], boxes[b, k]) - min(boxes[a, k + 2], boxes[b, k + 2])) / sides)
+    return gap
+
+
+@compiled
 def _log_apart(groups: _Groups, a: int, b: int, trust: float) -> float:
-    heights, saddles, mass, _, spread = groups
+    heights, saddles, mass, _, spread, boxes = groups
     dip = min(_above(heights[a], saddles[a, b]), _above(heights[b], saddles[a, b])) if saddles[a, b] else 1.0
     sure = min(mass[a], mass[b]) / (min(mass[a], mass[b]) + _ONE_TOKEN)
     squared = sure**2 * _distance(groups, a, b) / (1 + (spread[a] + spread[b]) / (mass[a] + mass[b]))
-    return (1 - trust) * np.log((dip + _LEAST_DIP) / EVEN_DIP) + trust / 2 * np.log(squared / EVEN_DISTANCE**2 + 1e-12)
+    by_dip, by_marks = np.log((dip + _LEAST_DIP) / EVEN_DIP), np.log(squared / EVEN_DISTANCE**2 + 1e-12) / 2
+    return (1 - trust) * by_dip + trust * by_marks + 2 * _gap(boxes, a, b)
 
 
 @compiled
 def _joined(groups: _Groups, trust: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    heights, saddles, mass, marks, spread = groups
+    heights, saddles, mass, marks, spread, boxes = groups
     count = len(mass)
     parent, masses, apart = np.full(2 * count - 1, -1), np.zeros(2 * count - 1), np.zeros(2 * count - 1)
     masses[:count], node, costs = mass, np.arange(count), np.full((count, count), np.inf, np.float32)
@@ -118,6 +135,8 @@ def _joined(groups: _Groups, trust: float) -> tuple[np.ndarray, np.ndarray, np.n
         marks[a] += np.float32(share) * (marks[b] - marks[a])
         heights[a] += heights[b]
         mass[a] += mass[b]
+        for k in range(2):
+            boxes[a, k], boxes[a, k + 2] = min(boxes[a, k], boxes[b, k]), max(boxes[a, k + 2], boxes[b, k + 2])
         apart[join], masses[join], node[a], node[b] = np.exp(costs[a, b]), mass[a], join, -1
         costs[b, :] = costs[:, b] = np.inf
         for k in range(count):

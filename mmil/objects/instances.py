@@ -11,17 +11,15 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.geometry.boxes import Size, iou
-from mmil.geometry.tokens import PIXELS
 from mmil.objects.grouping import Tree, group
 from mmil.objects.outlines import Guide, enlarged, filled
 
 _FLOOR = 0.58  # of the cut: nothing lower is part of an object
 _SNAPPED = 0.3  # the snapped map's share in parting objects
-_DECISIVE = 5  # the power of `Tree.apart` that gives the odds of two objects
+_DECISIVE = 4  # the power of `Tree.apart` that gives the odds of two objects
 _SMALL_PART = 0.15  # of a mass: a lesser part's own dips do not divide the whole
-_ALL_HALO = 5, 10  # tokens along a box: an object below the first is small, and its plain map mostly halo
-_LOOSE = 0.3  # a large object's box lies so far from the snapped map's outline towards the plain one's
-_RAISED = 0.2  # of the cut, for a small object
+_LOOSE = 0.3  # a box lies so far from the snapped map's outline towards the plain one's,
+_WIDEST_MARGIN = 0.05  # but within this share of its length: a speck's plain map is mostly halo
 _TRIM = 0.005  # of an object's pixels, on each side of its box
 _LEAST, _BELIEVED = 0.02, 0.35  # scores, as shares of the best
 _MOST, _OVERLAP = 300, 0.5
@@ -50,7 +48,7 @@ class ClassMap(NamedTuple):
 
 
 class Habits(NamedTuple):
-    """How a class's objects are drawn. True boxes can change these."""
+    """How a class's objects are drawn. They are learnt, best from true boxes."""
 
     cut: float = 0.45  # of an object's own peak: its outline
     parting: float = 1.0  # above 1, neighbours are parted more readily
@@ -75,15 +73,14 @@ def instances(found: ClassMap, habits: Habits = USUAL, least: float = 0) -> list
     tree = group((1 - _SNAPPED) * level + _SNAPPED * snapped, _FLOOR * habits.cut, marks, trust)
     peaks, likelihood = _peaks(tree, level, snapped), _likelihood(tree, habits.parting)
     bulk = np.minimum(1, tree.mass / (tree.mass * likelihood).max())
-    scores = likelihood * peaks[:, 0] ** 2 * bulk**0.3
+    scores = likelihood * peaks.prod(axis=1) * bulk**0.35
     nodes = np.argsort(-scores, kind="stable")[:_MOST]
     nodes = nodes[scores[nodes] >= min(max(least, _LEAST * scores.max()), scores.max())]
     inside, cuts = _members(tree.parent, nodes, tree.labels.max() + 1), habits.cut * peaks[nodes]
-    loose, scale = _boxes(tree.labels, inside, level, cuts[:, 0]), np.tile(np.divide(size, level.shape[::-1]), 2)
-    large = np.interp((loose[:, 2:] - loose[:, :2]).max(axis=1) / PIXELS, _ALL_HALO, (0, 1))
-    cuts[:, 1] *= 1 + _RAISED * (1 - large)
-    tight = _boxes(tree.labels, inside, snapped, cuts[:, 1])
-    boxes = _in_pixels((tight + _LOOSE * large[:, None] * (loose - tight)) * scale, habits.stretch, size)
+    loose, tight = (_boxes(tree.labels, inside, values, cuts[:, i]) for i, values in enumerate((level, snapped)))
+    widest = _WIDEST_MARGIN * (tight[:, 2:] - tight[:, :2]).max(axis=1, keepdims=True)
+    scale = np.tile(np.divide(size, level.shape[::-1]), 2)
+    boxes = stretched((tight + np.clip(_LOOSE * (loose - tight), -widest, widest)) * scale, habits.stretch, size)
     kept, clashes = [], iou(boxes, boxes) > _OVERLAP
     dropped, taken = np.zeros(len(nodes), bool), np.zeros(inside.shape[1], bool)
     for i, node in enumerate(nodes):
@@ -98,8 +95,13 @@ def instances(found: ClassMap, habits: Habits = USUAL, least: float = 0) -> list
     return kept
 
 
-def _in_pixels(boxes: np.ndarray, stretch: float, size: Size) -> np.ndarray:
-    """Stretched about their centres, within the image, and a pixel wide at least."""
+def believed_boxes(found: ClassMap, habits: Habits) -> np.ndarray:
+    """(n, 4), and never none."""
+    return np.array([one.box for one in instances(found, habits, 0.2) if one.believed])
+
+
+def stretched(boxes: np.ndarray, stretch: float, size: Size) -> np.ndarray:
+    """Boxes with their sides times `stretch`: whole pixels, within the image, and a pixel wide at least."""
     margins = (stretch - 1) / 2 * (boxes[:, 2:] - boxes[:, :2])
     low = np.clip(np.round(boxes[:, :2] - margins), 0, np.subtract(size, 1))
     return np.hstack([low, np.clip(np.round(boxes[:, 2:] + margins), low + 1, size)]).astype(np.int32)

@@ -66,7 +66,7 @@ def extent_of(grids, match, given=()):
     mean, scale = standardisation(sample)
     standard, given = [(grid - mean) * scale for grid in grids], [*given, *[NOTHING_GIVEN] * len(grids)]
     images = [
-        Showing(grid, diffuse(x, x), None, (200, 160), np.array([0]), match[..., None], [its])
+        Showing(grid, diffuse(x, x), None, (200, 160), np.array([0]), match[..., None], [its], np.array([False]))
         for grid, x, its in zip(grids, standard, given, strict=False)
     ]
     return Extent.fit(mean, scale, np.cov((sample - mean) * scale, rowvar=False), images, 1)

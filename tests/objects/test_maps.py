@@ -61,8 +61,8 @@ def test_groups_join_by_their_dips():
     tree = group(level, 0.0, np.zeros((1, 2, 0), np.float32), 0.0)
     assert (tree.labels.tolist(), tree.parent.tolist()) == ([[0, 0, 1, 1, -1, 2]], [3, 3, 4, 4, -1])
     np.testing.assert_allclose(tree.mass * 32, [55, 47, 7.5, 102, 109.5], rtol=1e-5)
-    # 16 of the second basin's 47 lie above the saddle at 15.5. The third touches nothing.
-    np.testing.assert_allclose(tree.apart[3:] * EVEN_DIP - 0.05, [16 / 47, 1], rtol=1e-4)
+    # 16 of the second basin's 47 lie above the saddle at 15.5. The third lies 1 from boxes 4 and 1 wide.
+    np.testing.assert_allclose(tree.apart[3:] * EVEN_DIP, [16 / 47 + 0.05, 1.05 * np.exp(2 / 5)], rtol=1e-4)
 
 
 @given(st.integers(0, 1000), st.integers(1, 40), st.integers(1, 40), st.integers(1, 300), st.integers(1, 300))
@@ -87,9 +87,9 @@ def believed_boxes(level, marks=None, **habits):
 
 
 def test_each_peak_gets_the_box_of_about_its_half_height():
-    # A Gaussian of sigma 6 is a small object, so it is cut at 0.54, which it reaches 6.66 from its centre.
-    assert believed_boxes(bumps((20, 20), (100, 40))) == [[130, 130, 270, 270], [930, 330, 1070, 470]]
-    assert believed_boxes(bumps((20, 20)), stretch=1.5) == [[95, 95, 305, 305]]
+    # A Gaussian of sigma 6 falls to 0.45 at 7.58 from its centre, which takes in the cell at 7.5.
+    assert believed_boxes(bumps((20, 20), (100, 40))) == [[120, 120, 280, 280], [920, 320, 1080, 480]]
+    assert believed_boxes(bumps((20, 20)), stretch=1.5) == [[80, 80, 320, 320]]
 
 
 def test_a_deep_dip_parts_neighbours_and_a_shallow_one_does_not():
@@ -99,7 +99,7 @@ def test_a_deep_dip_parts_neighbours_and_a_shallow_one_does_not():
 
 def test_marks_part_objects_that_touch_and_join_the_ends_of_a_hidden_one():
     marks = np.zeros((16, 32, 1), np.float32)
-    assert len(believed_boxes(bumps((30, 30), (80, 30)), marks)) == 1
+    assert len(believed_boxes(bumps((30, 30), (55, 30)), marks)) == 1
     marks[:, 13:] = 3
     assert len(believed_boxes(bumps((49, 30), (55, 30)), marks)) == 2
 
