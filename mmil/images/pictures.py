@@ -57,12 +57,13 @@ class Picture:
         self.content: Any = content  # as it was given
         self._content, self._decoding = content, decoding
         self._resized: Image.Image | None = None
+        self._unloaded: list[Image.Image] = []  # opened already: parsing a header again would hold the GIL
         with formats.decoder_errors():
             self._raster = self._as_raster()
             if self._raster:
                 size, self._orientation = self._raster.size, self._raster.orientation
             else:
-                image = self._opened()
+                self._unloaded.append(image := self._opened())
                 size, self._orientation = image.size, _orientation(image)
                 self._raster = self._deep(image)
         formats.require_within_limit(size)
@@ -98,7 +99,7 @@ class Picture:
     def preview(self, size: tuple[int, int]) -> np.ndarray:
         """As `resized` to within a grey level or two, but from the last decoding where that was fine enough."""
         last = self._resized
-        if last and (last.size >= np.minimum(np.multiply(size, 2), self.size)).all():
+        if last and all(has >= min(2 * side, full) for has, side, full in zip(last.size, size, self.size, strict=True)):
             return np.asarray(last.resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
         return self.resized(size)
 
@@ -138,7 +139,7 @@ class Picture:
 
     def _loaded(self, size: tuple[int, int] | None) -> tuple[Image.Image, _Box | None]:
         """The pixels, and the part of them that is the image. A JPEG decodes at down to an eighth for much less."""
-        image = self._opened()
+        image = self._unloaded.pop() if self._unloaded else self._opened()
         draft = image.draft(None, size) if size and isinstance(self._content, bytes) else None
         try:
             formats.load(image)

@@ -1,6 +1,8 @@
 """The ways to propose regions, each built from its part of a recipe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,8 +54,17 @@ class Grid:
         return rows[((np.arange(self.max_regions) + 0.5) * len(rows) / self.max_regions).astype(int)]
 
     def boxes(self, picture: Picture) -> np.ndarray:
-        working, windows = self.layout(picture.size)
-        return rescale(self.thin(grid.boxes_of(windows)), working, picture.size)
+        return self._boxes_at(picture.size).copy()
+
+    @cached_property
+    def _boxes_at(self) -> Callable[[Size], np.ndarray]:
+        """Sizes recur, and laying a grid holds the GIL."""
+
+        def laid(size: Size) -> np.ndarray:
+            working, windows = self.layout(size)
+            return rescale(self.thin(grid.boxes_of(windows)), working, size)
+
+        return lru_cache(maxsize=256)(laid)
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """The work that a command cannot avoid, with no code of mmil's, on all cores: floors.py KIND=VALUE...
 
-decode=FOLDER:SIDE   read each JPEG and decode it, at the least size that is no smaller than SIDE
+decode=FOLDER:SIDE   read each JPEG and decode it, at the least size that is no smaller than SIDE; with :N, only N
+walk=FOLDER          list its files
+png=STORE            write a blank PNG file of the size of each of its images
 read=FILE[:SHARE]    read that share of a file's bytes
 names=STORE          read a store's names and labels
 text=FILE            parse a table of numbers
@@ -29,7 +31,7 @@ def on_all_cores(function, items) -> None:
             pass
 
 
-def decode(folder: str, side: str) -> None:
+def decode(folder: str, side: str, count: str = "") -> None:
     from PIL import Image
 
     def one(path: Path) -> None:
@@ -37,7 +39,20 @@ def decode(folder: str, side: str) -> None:
             image.draft(None, tuple(1 + int(side) * length // max(image.size) for length in image.size))
             image.load()
 
-    on_all_cores(one, Path(folder).rglob("*.jpg"))
+    on_all_cores(one, [*Path(folder).rglob("*.jpg")][: int(count) if count else None])
+
+
+def walk(folder: str) -> None:
+    list(os.walk(folder))
+
+
+def png(path: str) -> None:
+    import h5py
+    from PIL import Image
+
+    with h5py.File(path) as file, tempfile.TemporaryDirectory(dir=".") as folder:
+        sizes = enumerate(file["images/size"][:].tolist())
+        on_all_cores(lambda each: Image.new("L", each[1]).save(f"{folder}/{each[0]}.png"), sizes)
 
 
 def read(path: str, share: str = "1") -> None:

@@ -2,7 +2,8 @@
 
 PHOTOS is a table of colour photos with captions, such as the PASCAL sentences. The inputs are made from them in the
 folder WORK, which needs 40 GB for `large`: crops in up to 67 classes, enlargements to 12 megapixels, and bags of 1 to 5
-vectors. A floor is a process of floors.py. With NAMEs, only rows that start so are run again.
+vectors. A floor is a process of floors.py. With NAMEs, only rows that start so are run again; those that start
+with "tiny" need no earlier run.
 """
 
 import compileall
@@ -28,7 +29,7 @@ SIZES = {  # a usual run is a tenth of `large`
 FLOORS = Path(__file__).resolve().with_name("floors.py")
 
 
-def make_inputs(table: Path, photos: int, classes: int, enlarged: int, bags: int) -> None:
+def make_inputs(table: Path, photos: int, classes: int, enlarged: int) -> None:
     catalog, rng, rows = read_data(table), np.random.default_rng(0), [("path", "label", "caption")]
     images = [bag.images[0] for bag in catalog.bags]
     for i in range(photos):
@@ -45,7 +46,6 @@ def make_inputs(table: Path, photos: int, classes: int, enlarged: int, bags: int
             Image.fromarray(np.asarray(photo.resize((4000, 3000))) | grain).save(f"enlarged/{i}.jpg", quality=90)
     with open("captions.csv", "w", newline="") as file:
         csv.writer(file).writerows(rows)
-    write_tiny_bags("bags.csv", bags)
 
 
 def shape(store: str, name: str = "instances/features") -> tuple[int, ...]:
@@ -128,7 +128,25 @@ def network_route(photos: int, classes: int, enlarged: int) -> None:
     beside(ran, f"{scores(1, 1)} {affinities}")
     ran = run("predict photos, 12 MP", "predict enlarged --model network.h5 -o new.csv")
     beside(ran, f"decode=enlarged:300 {backbone(enlarged, 224)}")
+    ran = run("predict to a store", "predict tokens.h5 --model network.h5 -o predictions.h5")
+    beside(ran, f"{scores(1, 1)} {affinities} write={size('predictions.h5')}")
+    run("set-thresholds", "train-classifier tokens.h5 --classifier svm --negative-label class0 -o probe.h5")
+    ran = run("set-thresholds", "set-thresholds probe.h5 --thresholds class1=0.3 -o strict.h5")
+    beside(ran, f"read=probe.h5 write={size('strict.h5')}")
+    ran = run("choose-scale", "choose-scale photos -o scale.h5")
+    sampled = shape("scale.h5", "bags/name")[0]
+    beside(ran, f"decode=photos:600:{sampled} {backbone(sampled, 448)}")
     beside(run("report", "report tokens.h5 network.h5 -o report.html"), f"{scores(0.2, 1)} load=matplotlib.figure")
+
+
+def from_predictions() -> None:
+    read = "names=predictions.h5 read=predictions.h5"
+    ran = run("export coco", "export predictions.h5 --format coco -o coco.json")
+    beside(ran, f"{read} write={size('coco.json')}")
+    shutil.rmtree("masks", ignore_errors=True)
+    beside(run("export masks", "export predictions.h5 --format masks --out masks"), f"{read} png=predictions.h5")
+    for table in ("objects", "suspects", "uncertain", "unfamiliar"):
+        beside(run(f"dump {table}", f"dump predictions.h5 --table {table}"), read)
 
 
 def keywords(photos: int) -> None:
@@ -151,6 +169,7 @@ def others(photos: int) -> None:
     ran = run("merge", "merge shard0.h5 shard1.h5 -o merged.h5")
     beside(ran, f"read=shard0.h5 read=shard1.h5 names=merged.h5 write={size('merged.h5')}")
     beside(run("info", "info paper.h5"), "names=paper.h5")
+    beside(run("info DATA", "info photos"), "walk=photos")
     beside(run("dump", "dump bing.h5"), f"names=bing.h5 read=bing.h5 write={values('bing.h5', 'instances/boxes') * 15}")
     beside(run("download, cached", "download"), "load=huggingface_hub.file_download")
 
@@ -178,13 +197,17 @@ def main(table: Path, folder: Path, photos: int, classes: int, enlarged: int, ba
     compileall.compile_dir(Path(mmil.__file__).parent, quiet=1)  # as an install does
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):
-        if not Path("bags.csv").exists():
-            make_inputs(table, photos, classes, enlarged, bags)
         print("| command | seconds | floor | ratio | peak GB |\n|---|---|---|---|---|")
-        codebook_route(classes)
-        network_route(photos, classes, enlarged)
-        keywords(photos)
-        others(photos)
+        if not all(name.startswith("tiny") for name in sys.argv[4:] or [""]):
+            if not Path("captions.csv").exists():
+                make_inputs(table, photos, classes, enlarged)
+            codebook_route(classes)
+            network_route(photos, classes, enlarged)
+            from_predictions()
+            keywords(photos)
+            others(photos)
+        if not Path("bags.csv").exists():
+            write_tiny_bags("bags.csv", bags)
         tiny_bags(bags)
 
 

@@ -1,6 +1,7 @@
 """Fused descriptors of an image's patches: each descriptor at its own fixed length, then the row at unit length."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -32,12 +33,8 @@ def describe_windows(pixels: np.ndarray, windows: Sequence[Windows], names: Sequ
     def layers() -> Iterator[Layer]:
         for size, tops, lefts in windows:
             scale = PATCH / size
-            yield Layer(
-                _resize(grey, None, scale),
-                None if colour is None else _resize(colour, None, scale),
-                tuple(top * scale for top in tops),
-                tuple(left * scale for left in lefts),
-            )
+            small = None if colour is None else _resize(colour, None, scale)
+            yield Layer(_resize(grey, None, scale), small, _scaled(tops, scale), _scaled(lefts, scale))
 
     return _fuse(layers(), sum(len(scale.tops) * len(scale.lefts) for scale in windows), names)
 
@@ -53,6 +50,11 @@ def describe_boxes(pixels: np.ndarray, boxes: np.ndarray, names: Sequence[str]) 
             yield Layer(_resize(grey[y0:y1, x0:x1], (PATCH, PATCH)), cut, (0,), (0,))
 
     return _fuse(layers(), len(boxes), names)
+
+
+@lru_cache(maxsize=1024)
+def _scaled(starts: range, scale: float) -> tuple[float, ...]:
+    return tuple(start * scale for start in starts)
 
 
 def _channels(pixels: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:

@@ -14,6 +14,7 @@ from mmil.compute.jit import compiled
 from mmil.compute.simd import load, splat, store
 
 Starts = tuple[float, ...]
+AXES_KEPT = 8192  # enough for every length up to 500 pixels, at three scales
 
 
 class Taps(NamedTuple):
@@ -44,7 +45,7 @@ def _cell_starts(starts: Starts, cells: int, side: float) -> np.ndarray:
     return np.add.outer(starts, side * np.arange(cells)).reshape(-1, 1)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=AXES_KEPT)
 def tents(pixels: int, starts: Starts, cells: int, side: float) -> Tents:
     """`cells` cells of `side` pixels from each start; a pixel's weight falls to 0 at `side` from the centre."""
     centres = _cell_starts(starts, cells, side) + side / 2
@@ -55,7 +56,7 @@ def tents(pixels: int, starts: Starts, cells: int, side: float) -> Tents:
     return Tents(knot, (position - knot).astype(np.float32), len(knots), banded(weights))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=AXES_KEPT)
 def boxes(blocks: int, block: int, starts: Starts, cells: int, side: float) -> Taps:
     """`cells` cells of `side` pixels from each start, as their overlaps with blocks of `block` pixels."""
     low, edges = _cell_starts(starts, cells, side), block * np.arange(blocks)
