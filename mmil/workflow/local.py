@@ -38,7 +38,7 @@ def _keeps_usual_scale(plan: Plan) -> bool:
 def _foretell(forecast: Forecast, images: int, disk: float | None) -> None:
     whole = images * forecast.bytes
     kept = min(whole, 1e9 * disk) if disk else whole
-    needs = f"{'at most' if kept < whole else 'about'} {size(kept + images * sizing.PREDICTION_BYTES)} of disk"
+    needs = f"about {size(kept + images * sizing.PREDICTION_BYTES)} of disk"
     log.info(f"{count(images, 'image')}: about {sizing.duration(images * forecast.seconds)} plus training, and {needs}")
     if kept < whole:
         log.info(f"All their features would take {size(whole)}; --disk {1 + whole // 1e9:.0f} would keep them")

@@ -19,6 +19,7 @@ from mmil.messages import description_log, quietly
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
 from mmil.stores.contents import Recipe
+from mmil.stores.narrowing import stored_bytes
 from mmil.stores.outputs import claim_text
 from mmil.stores.reading import Store
 from mmil.workflow.steps import Step
@@ -51,7 +52,7 @@ class Forecast(NamedTuple):
             start = time.perf_counter()
             items = [*in_order(features.read, range(0, bags, spread.step), options.get("jobs"), 4, features.waiting)]
         images = max(1, sum(len(item.bag.images) for item in items))
-        held = sum(values.nbytes for item in items for values in item.rows.values())
+        held = sum(stored_bytes(item.rows) for item in items)
         return cls((time.perf_counter() - start) / images, held / images + _LISTING_BYTES)
 
 

@@ -43,7 +43,7 @@ def test_a_balanced_sample_trains_and_every_image_is_scored_once(run, monkeypatc
     monkeypatch.setattr(sizing, "DISK", ROOM_FOR_24)
     with caplog.at_level(logging.INFO):
         figures = run(range(60))
-    assert "60 images: about 1 minute plus training, and at most 0.7 MB of disk" in caplog.messages
+    assert "60 images: about 1 minute plus training, and about 0.7 MB of disk" in caplog.messages
     assert "features are kept for 24 of the 48 training bags, balanced by class" in caplog.text
     features, predictions = arrays("out/features.h5"), arrays("out/predictions.h5")
     assert (features["bags/labels"] > 0).sum(axis=0).tolist() == [12, 12]
