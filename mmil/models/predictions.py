@@ -64,7 +64,8 @@ class Predicted:
         self.catalog, self.header.history = replace(self.catalog, bags=bags), self.header.history.without_split()
 
     def _as_listed(self, bag: Bag, index: int) -> Bag:
-        return bag._replace(corrected=self.catalog.bags[index].corrected, split=self.catalog.bags[index].split)
+        listed = self.catalog.bags[index]
+        return bag if bag is listed else bag._replace(corrected=listed.corrected, split=listed.split)
 
     def identify(self, index: int) -> Bag:
         return self._as_listed(self._bags.identify(index), index)
