@@ -20,8 +20,6 @@ def render(first_line: str, content: dict[str, Any]) -> str:
         loader=jinja2.PackageLoader("mmil.reports", "template"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= {
         "percent": lambda value, decimals=1: percent(value, decimals),

@@ -9,7 +9,6 @@ a heat map, and two objects with masks. Their files are the demo's pictures, enl
 import hashlib
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time
@@ -69,25 +68,29 @@ def made_up(folder: Path, count: int, classes: int) -> Path:
 
 
 def use(page_path: Path) -> None:
-    """Medians of five, each in a new profile, until the frame after the script has finished."""
-    seconds: dict[str, list[float]] = {name: [] for name in ("open", *ACTIONS)}
-    painted = "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+    """Medians of five, each in a new profile, until the next frame. The CPU's seconds are the page's main thread's."""
+    seconds: dict[str, list[np.ndarray]] = {name: [] for name in ("open", *ACTIONS)}
+
+    def clocks(session) -> np.ndarray:
+        metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+        return np.array([time.perf_counter(), metrics["TaskDuration"]])
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         for _ in range(5):
-            page, start = browser.new_page(), time.perf_counter()
-            page.goto(page_path.as_uri())
-            page.wait_for_function("() => 'ready' in document.body.dataset")
-            page.evaluate(painted)
-            seconds["open"].append(time.perf_counter() - start)
-            for name, address in ACTIONS.items():
-                start = time.perf_counter()
-                page.evaluate("address => { location.hash = address }", address)
-                page.evaluate(painted)
-                seconds[name].append(time.perf_counter() - start)
+            page = browser.new_page()
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
+            page.wait_for_timeout(1000)  # a new profile is busy at first
+            for name, taken in seconds.items():
+                start = clocks(session)
+                page.goto(f"{page_path.as_uri()}#{ACTIONS.get(name, '')}")
+                page.wait_for_selector("body[data-ready]", state="attached")
+                page.evaluate("() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+                taken.append(clocks(session) - start)
             page.close()
-    for name, each in seconds.items():
-        print(f"{name}: {statistics.median(each):.2f} s")
+    for name, taken in seconds.items():
+        print("{}: {:.2f} s ({:.2f} s of CPU)".format(name, *np.median(taken, axis=0)))
 
 
 if __name__ == "__main__":

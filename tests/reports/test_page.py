@@ -155,7 +155,7 @@ def test_the_lists_to_review_are_those_that_dump_gives(visit, report):
         page.click(f"text={link}")
         shows(page, *(row[0] for row in list(mmil.dump(report.parents[1] / "p.h5", table=table))[1:]))
     page.click("#gallery .card")
-    press(page, "Accept the prediction")
+    press(page, "Take the prediction")
     assert downloaded(page) == [(NEW, "changed", "crack", None)]
 
 

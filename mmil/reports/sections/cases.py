@@ -26,6 +26,7 @@ from mmil.stores.reading import Store
 _TRUE, _PREDICTED, _UNKNOWN = 1, 2, 4  # the bits of a score's flags
 _LEAST_SCORES = 3  # for each bag, however many bags there are
 _FIRST_OF_A_LIST = 96  # bags of each list to review that get their pictures before any other
+_FIRST_RIGHT = 12  # and of the right answers, which the summary shows
 _TRUE_MASK_SIDE = 160
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
@@ -57,6 +58,7 @@ class Cases:
         self.scores = np.pad(store.array("bags/scores").astype(np.float32), others, constant_values=-np.inf)
         self.said = np.pad(store.array("bags/predicted") > 0, others)
         self.parts, self.lists = self._parts(tested), review_lists(store)
+        self._errors = (self.catalog.labels != 0) & ((self.catalog.labels > 0) != self.said)
         self.order = self._worst_first()
         best = np.arange(len(self.scores)), self.scores.argmax(axis=1)
         self.covers = store.array("bags/image")[best] if "bags/image" in self._datasets else 0 * best[0]
@@ -74,10 +76,10 @@ class Cases:
     def _worst_first(self) -> np.ndarray:
         """Mistakes, by part: those that passed as holding nothing, then the surest. The rest are shuffled."""
         labels, scores = self.catalog.labels, self.scores[:, : self.known]
-        missed, false = (labels > 0) & ~self.said, (labels < 0) & self.said
-        wrong, overlooked = (missed | false).any(axis=1), missed.any(axis=1) & ~self.said.any(axis=1)
+        wrong = self._errors.any(axis=1)
+        overlooked = wrong & ~self.said.any(axis=1)
         thresholds = self.store.recipe["predict"].get("thresholds", scores.mean())
-        sureness = (np.abs(scores - thresholds) * (missed | false)[:, : self.known]).max(axis=1)
+        sureness = (np.abs(scores - thresholds) * self._errors[:, : self.known]).max(axis=1)
         shuffled = np.random.default_rng(0).random(len(labels))
         surest = np.lexsort((shuffled, -sureness))
         # True classes take turns, so that a rare one's mistakes are not buried under a common one's.
@@ -91,7 +93,8 @@ class Cases:
         """As (bag, position in the bag): first one image of each bag, then their others."""
         listed = [entry.bag for entries in self.lists.values() for entry in entries[:_FIRST_OF_A_LIST]]
         order = self.order[: self.room.pictures].tolist()
-        first = [*order[:_FIRST_OF_A_LIST], *listed, *order]
+        right = self.order[self._errors.any(axis=1).sum() :][:_FIRST_RIGHT].tolist()
+        first = [*order[:_FIRST_OF_A_LIST], *right, *listed, *order]
         images = {index: len(self.catalog.bags[index].images) for index in first}
         covers = [(index, int(self.covers[index])) for index, count in images.items() if count]
         others = [(index, position) for index, count in images.items() for position in range(count)]

@@ -76,7 +76,7 @@ def _write(predicted: Predicted, path: Path, model: Path, materials: Materials) 
     if len(indices) > _MOST_BAGS:
         materials.notices.append(
             f"{model} is scored here on {_MOST_BAGS:,} of {count(len(indices), kind + noun_of(catalog))}. "
-            "For all, give `report` a store from `mmil predict -o predictions.h5`."
+            "For all, make the report from a store of predictions."
         )
         indices = sorted(np.random.default_rng(0).permutation(indices)[:_MOST_BAGS].tolist())
     writer = Writer(path, "predictions")

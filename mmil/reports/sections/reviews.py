@@ -32,7 +32,7 @@ def review_lists(store: Store) -> dict[str, list[Entry]]:
 
 
 def _suspect(suspect: Suspect) -> Entry:
-    note = f"{suspect.score:.0%} likely to be wrong; the scores suggest {suspect.suggested}"
+    note = f"{suspect.score:.0%} suspect: perhaps {suspect.suggested.replace(';', ', ')}"
     return Entry(suspect.index, note + ". A near-copy has another label" * (suspect.twin is not None), suspect.twin)
 
 

@@ -11,7 +11,7 @@ from mmil.reports.sections.materials import Materials
 from mmil.reports.sections.models import Shown
 from mmil.reports.wording import no_class
 
-_MIX_UPS = 8
+_MIX_UPS = 10
 
 
 def scores_section(shown: Shown, materials: Materials) -> dict[str, Any]:
@@ -32,23 +32,24 @@ def scores_section(shown: Shown, materials: Materials) -> dict[str, Any]:
         materials.keep(f"{stem} {chart.title.lower()}", "curves", chart)
     if confusion := figures.get("confusion"):
         materials.keep(f"{stem} confusion", "confusion", confusion["classes"], confusion["counts"])
-        section["mix_ups"] = _mix_ups(**confusion)
     has_class, silent = (labels > 0).any(axis=1), ~said.any(axis=1)
     true, absent = np.column_stack([labels > 0, ~has_class]), np.column_stack([labels < 0, has_class])
     said = np.column_stack([said, silent])
-    tallies = np.stack([(true & said).sum(axis=0), (true & ~said).sum(axis=0), (absent & said).sum(axis=0)], axis=1)
+    names, missed, false = [*outcome.classes, no_class(store.catalog)], true & ~said, absent & said
+    tallies = np.column_stack([each.sum(axis=0) for each in (true & said, missed, false)])
     return section | {
         "tested": list(items),
         "figures": figures,
         "right": round(figures["accuracy"] * len(items)),
         "overlooked": int((has_class & silent).sum()),
-        "tallies": dict(zip([*outcome.classes, no_class(store.catalog)], tallies.tolist(), strict=True)),
+        "tallies": dict(zip(names, tallies.tolist(), strict=True)),
+        "mix_ups": _mix_ups(names, missed, false),
         "charts": curves,
     }
 
 
-def _mix_ups(classes: list[str], counts: list[list[int]]) -> list[tuple[str, str, int]]:
-    """The largest cells off the diagonal: the true label, the predicted one, and how many."""
-    table = np.array(counts) * ~np.eye(len(classes), dtype=bool)
+def _mix_ups(names: list[str], missed: np.ndarray, false: np.ndarray) -> list[tuple[str, str, int]]:
+    """The commonest pairs of a label that was missed and one that was wrongly given, with their counts."""
+    table = missed.T.astype(np.float32) @ false
     cells = np.argwhere(table)[np.argsort(-table[table > 0], kind="stable")][:_MIX_UPS]
-    return [(classes[true], classes[said], int(table[true, said])) for true, said in cells]
+    return [(names[true], names[said], int(table[true, said])) for true, said in cells]

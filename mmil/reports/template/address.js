@@ -25,7 +25,7 @@ function addressOfList(filters) {
 function readAddress() {
   clearTimeout(addressTimer);
   const before = view;
-  view = { ...parseView(location.search), ...parseView(location.hash.slice(1)) };
+  view = location.hash ? parseView(location.hash.slice(1)) : { filter: parseView(location.search).filter };
   render();
   if (before.view !== view.view) scrollTo(0, 0);
 }
@@ -36,7 +36,7 @@ function go(changes, passing = false) {
   const write = passing ? history.replaceState : history.pushState;
   view = parseView(address.slice(1));
   clearTimeout(addressTimer);
-  const note = () => write.call(history, null, "", location.pathname + address);
+  const note = () => write.call(history, null, "", address);
   if (passing) addressTimer = setTimeout(note, 100);
   else note();
   render();

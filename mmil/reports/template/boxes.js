@@ -38,7 +38,7 @@ function dragBox(down) {
   stage.onpointermove = (event) => {
     const [x1, y1] = point(event);
     outline.hidden = false;
-    outline.style = colourOf($("#box-label").value) + placeOf(image, [Math.min(x, x1), Math.min(y, y1), Math.max(x, x1), Math.max(y, y1)]);
+    outline.style = cases.colour(image.row, $("#box-label").value) + placeOf(image, [Math.min(x, x1), Math.min(y, y1), Math.max(x, x1), Math.max(y, y1)]);
   };
   stage.onpointerup = stage.onpointercancel = (event) => {
     stage.onpointermove = stage.onpointerup = stage.onpointercancel = null;
@@ -70,7 +70,7 @@ function objectControls(object, i) {
     () => setBox(object, object.action !== action && { action, label: object.label, box: object.box }), { "aria-pressed": `${object.action === action}` });
   const note = object.score === undefined ? object.action : scoreText(object.score) + (object.believed ? "" : ", too weak to count");
   return el("div", { class: "object", onmouseenter: light(true), onmouseleave: light(false), onfocusin: light(true), onfocusout: light(false) },
-    el("span", { class: "dot", style: colourOf(object.label) }, object.label), " ", el("small", {}, note),
+    el("span", { class: "dot", style: cases.colour(opened.row, object.label) }, object.label), " ", el("small", {}, note),
     el("div", { class: "buttons" },
       object.score === undefined ? button(`remove-${i}`, "Remove", () => setBox(object, null)) : [judge("accepted", "Accept"), judge("rejected", "Reject")],
       button(`redraw-${i}`, "Redraw", () => (drawing = object))));

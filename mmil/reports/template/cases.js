@@ -4,6 +4,7 @@ const TRUE = 1, STORED = 2, UNKNOWN = 4, SAID = 8; // a score's flags; SAID is S
 const MISSED = 16, FALSE = 32; // a case's summary has these too, beside the TRUE and SAID of any of its scores
 const SPLITS = { test: "Test", train: "Training", seen: "Seen by this model", other: "Left out", unlabelled: "Unlabelled" };
 const [TEST, HELD_OUT, , , UNLABELLED] = range(5);
+const DISTINCT_COLOURS = 6;
 
 async function inflate(text) {
   const packed = atob(text), bytes = new Uint8Array(packed.length);
@@ -101,11 +102,18 @@ class Cases {
     return ["", "Missed", "False alarm", "Mixed up"][(this.summary[row] & (MISSED | FALSE)) / MISSED];
   }
 
+  // Of many classes, two may look alike. Their colours then go by their order in the case.
+  colour(row, name) {
+    const names = this.known <= DISTINCT_COLOURS ? this.classes : this.ranked(row).map(([c]) => this.classes[c]);
+    return `--c:${names.includes(name) ? names.indexOf(name) : names.length};`;
+  }
+
   // The case's images, and the number of the one with its best evidence.
   images(row) {
     const [cover, packed] = JSON.parse(this.details[row]);
     const images = packed.map(([path, digest, width, height, objects, truth, layers]) => ({
       ...layers,
+      row,
       path: path || this.names[row],
       digest: digest || this.digests[row],
       width,

@@ -20,11 +20,13 @@ function matching(filters) {
   const part = Object.keys(SPLITS).indexOf(filters.split), word = filters.filter?.trim().toLowerCase();
   const named = range(cases.classes.length).filter((c) => word && cases.classes[c].toLowerCase().includes(word));
   const corrected = filters.show === "corrected" && new Set(corrections.groups().map(([, [first]]) => first.name));
+  const isMissed = (row) => (label === null ? cases.summary[row] & MISSED : !cases.has(row, label, SAID));
+  const isFalse = (row) => (predicted === null ? cases.summary[row] & FALSE : cases.lacks(row, predicted));
   const isKind = {
     mistakes: (row) => cases.mistake(row),
-    missed: (row) => (label === null ? cases.summary[row] & MISSED : !cases.has(row, label, SAID)),
-    false: (row) => (predicted === null ? cases.summary[row] & FALSE : cases.lacks(row, predicted)),
-    mixed: (row) => cases.mistake(row) === "Mixed up",
+    missed: isMissed,
+    false: isFalse,
+    mixed: (row) => isMissed(row) && isFalse(row),
     right: (row) => !cases.mistake(row) && cases.parts[row] !== UNLABELLED,
     corrected: (row) => corrected.has(cases.names[row]),
   }[filters.show];
@@ -55,14 +57,17 @@ function sorted(rows, order, scored) {
 }
 
 function labelFields(row) {
-  const tone = cases.parts[row] === UNLABELLED ? "" : cases.mistake(row) ? "wrong" : "right";
+  const toned = (name, i) => {
+    const c = cases.classes.indexOf(name), tone = cases.has(row, c, TRUE) ? "right" : cases.lacks(row, c) && "wrong";
+    return [i > 0 && ", ", el("span", { class: tone }, name)];
+  };
   const changed = corrections.made.has(labelGroup(row)) && labelEdit(row)[0]?.action === "changed";
   const truth = cases.labels(row, TRUE).join(", ") || "no label";
   return [
     el("dt", {}, "True"),
     el("dd", { "data-field": "true" }, changed ? [el("s", {}, truth), " ", currentLabels(row).join(", ") || "unknown"] : truth),
     el("dt", {}, "Predicted"),
-    el("dd", { "data-field": "predicted", class: tone }, cases.labels(row, SAID).join(", ")),
+    el("dd", { "data-field": "predicted" }, cases.labels(row, SAID).map(toned)),
   ];
 }
 
@@ -80,7 +85,7 @@ function card(row, filters) {
   return el("a", { class: "card", href, title: name },
     el("span", { class: "frame" }, images.length && picture(images[cover]), el("span", { class: "badges" }, badges)),
     el("dl", {}, labelFields(row)),
-    el("small", {}, cases.lists[filters.show]?.get(row)?.[0] ?? `${Object.values(SPLITS)[cases.parts[row]]} · ${cases.classes[c]} ${scoreText(score)}`),
+    el("small", {}, cases.lists[filters.show]?.get(row)?.[0] ?? `${Object.values(SPLITS)[cases.parts[row]]} · ${cases.classes[c]}: ${scoreText(score)}`),
     el("small", { class: "name" }, el("bdi", {}, name)));
 }
 

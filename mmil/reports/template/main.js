@@ -13,7 +13,7 @@ function renderSummary() {
 
 function render() {
   const tabs = $$("[data-tab]"), tab = (tabs.find((each) => each.dataset.tab === view.view) ?? tabs[0]).dataset.tab;
-  const model = models[view.model] ?? models[0], word = view.filter?.trim().toLowerCase() ?? "";
+  const model = models[Number(view.model)] ?? models[0], word = view.filter?.trim().toLowerCase() ?? "";
   if (model !== cases) {
     corrections = new Corrections((cases = model));
     fillFilters();

@@ -2,8 +2,6 @@
 
 const BROWSER_FORMATS = /\.(jpe?g|jfif|png|webp|gif|bmp|avif)$/i;
 
-const colourOf = (label) => `--c:${Math.max(0, cases.classes.indexOf(label))};`;
-
 function originalOf({ path }) {
   const encoded = (parts) => parts.map(encodeURIComponent).join("/");
   return path.startsWith("/") ? `file://${encoded(path.split("/"))}` : encoded([".", ...cases.folder, ...path.split("/")]);
@@ -59,7 +57,7 @@ function maskLayer([width, text], kind, style) {
 }
 
 function picture(image, large = false) {
-  const objects = objectsOf(image), style = (each) => colourOf(each.label) + placeOf(image, each.box);
+  const objects = objectsOf(image), style = (each) => cases.colour(image.row, each.label) + placeOf(image, each.box);
   const box = (each, i) => el("span", { class: `box ${each.action ?? (each.believed ? "" : "weak")}`, style: style(each), "data-object": i },
     el("span", {}, each.label, each.score !== undefined && ` ${scoreText(each.score)}`));
   return el("span", { class: "shot", style: `--ratio:${image.width / image.height}` },

@@ -61,7 +61,7 @@ function histogram(c, { positives, negatives }, threshold) {
 
 function thresholdCommand(moved) {
   if (!cases.thresholds) {
-    return el("p", {}, `This model gives every ${cases.noun} exactly one class, so it has no threshold to set. To use this one, filter its column of scores in `,
+    return el("p", {}, !moved.size && "Until you move the line, these are the model's own answers. ", `This model gives every ${cases.noun} exactly one class, so it has no threshold to set. To use this one, filter its column of scores in `,
       el("code", {}, "mmil dump"), ". If one label means “nothing here”, train with ", el("code", {}, "--negative-label"), " and the others get thresholds.");
   }
   if (!moved.size) return el("p", {}, "These are the model's own answers. Move the line, and the command that sets it appears here.");

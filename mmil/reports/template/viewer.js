@@ -1,7 +1,7 @@
 // One case, large, with its label to confirm or change.
 
 const SPLIT_NOTES = ["not used for training", "scored while it was held out", "so its scores flatter", "not in the split, or a copy of a training image", ""];
-const MOST_LABEL_BUTTONS = 24;
+const MOST_LABEL_BUTTONS = 10;
 
 let opened = null; // the case in the viewer: its row, its image, and the list that it was opened from
 
@@ -29,17 +29,16 @@ function zoom({ clientX, clientY }) {
   if (area && $("#stage").classList.toggle("zoomed")) $("#stage").style = `--about:${clientX - area.left}px ${clientY - area.top}px`;
 }
 
-// A case with no label has only the prediction to confirm.
-function confirmLabel() {
-  const labels = currentLabels(opened.row);
-  setLabels(opened.row, labels.length ? labels : cases.labels(opened.row, SAID));
+function settle(labels) {
+  setLabels(opened.row, labels);
   render();
   step(1);
 }
 
+// Of many classes, those that the case is likeliest to have.
 function labelChoices(row) {
   if (cases.classes.length <= MOST_LABEL_BUTTONS) return cases.classes;
-  const likely = cases.ranked(row).slice(0, 8).map(([c]) => cases.classes[c]);
+  const likely = cases.ranked(row).slice(0, 6).map(([c]) => cases.classes[c]);
   return [...new Set([...likely, ...cases.labels(row, TRUE), cases.classes[cases.none]])];
 }
 
@@ -53,7 +52,7 @@ function labelEditor(row) {
   const choice = (name, i) => button(`label-${i}`, [name, i < 9 && el("kbd", {}, `${i + 1}`)], () => chooseLabel(row, name),
     { "aria-pressed": `${labels.includes(name)}`, "data-label": name });
   const typed = ({ key, target }) => key === "Enter" && target.value.trim() && (chooseLabel(row, target.value.trim()), render());
-  const confirm = labels.length ? "Confirm and go on" : "Accept the prediction";
+  const predicted = cases.labels(row, SAID);
   return [
     el("h3", {}, "The right label ", el("small", { id: "label-state" }, edit.length && edit[0].action)),
     el("div", { class: "buttons" }, choices.map(choice)),
@@ -62,7 +61,8 @@ function labelEditor(row) {
       el("datalist", { id: "classes" }, cases.classes.map((value) => el("option", { value }))),
       button("unsure", "Can't tell", () => setLabels(row, []), { "aria-pressed": `${edit[0]?.label === ""}` })),
     el("div", { class: "buttons" },
-      el("button", { id: "confirm", class: "primary", onclick: confirmLabel }, confirm, el("kbd", {}, "C")),
+      labels.length && el("button", { id: "confirm", class: "primary", onclick: () => settle(labels) }, "Confirm", el("kbd", {}, "C")),
+      `${predicted}` !== `${labels}` && el("button", { id: "agree", onclick: () => settle(predicted) }, "Take the prediction", el("kbd", {}, "P")),
       corrections.made.has(labelGroup(row)) && button("undo", "Undo", () => corrections.set(labelGroup(row), null))),
     corrections.unsaved && el("p", { class: "notice" }, $("#unsaved").textContent),
   ];
@@ -72,7 +72,7 @@ function scoreBars(row) {
   const [low, high] = scoreRange(), shown = ([c], i) => i < 5 || cases.has(row, c, TRUE | SAID);
   return el("div", { class: "meter" }, cases.ranked(row).filter(shown).map(([c, score]) => [
     el("span", {}, cases.classes[c]),
-    el("i", { style: `--c:${c};--share:${clamp((score - low) / (high - low), 0, 1)}` }),
+    el("i", { style: `${cases.colour(row, cases.classes[c])}--share:${clamp((score - low) / (high - low), 0, 1)}` }),
     el("b", {}, scoreText(score)),
   ]));
 }
@@ -88,14 +88,14 @@ function notes(row) {
 function renderViewer() {
   const row = cases && view.open ? cases.names.indexOf(view.open) : -1, viewer = $("#viewer");
   if (row < 0) return (opened = drawing = null), viewer?.close();
-  const { cover, images } = cases.images(row), image = images[view.image] ?? images[cover], focused = document.activeElement.id;
+  const { cover, images } = cases.images(row), image = images[parseInt(view.image)] ?? images[cover], focused = document.activeElement.id;
   const list = opened?.list.includes(row) ? opened.list : view.view === "images" ? matching(view) : [row];
   if (opened?.row !== row || opened.image?.path !== image?.path) {
     drawing = null;
     $("#stage").classList.remove("zoomed");
   }
   opened = { row, image, list };
-  const at = list.indexOf(row), part = cases.parts[row];
+  const at = list.indexOf(row), part = cases.parts[row], ignored = cases.labels(row, UNKNOWN).join(", ");
   fill($("#position"), at >= 0 && `${number(at + 1)} of ${number(list.length)}`);
   $("#previous").disabled = at <= 0;
   $("#next").disabled = at === list.length - 1;
@@ -110,6 +110,7 @@ function renderViewer() {
     image && el("small", {}, image.path !== cases.names[row] && `${image.path} · `, `${image.width} × ${image.height}`,
       cases.folder && [" · ", el("a", { href: originalOf(image), target: "_blank" }, "Open the original")]),
     el("dl", {}, labelFields(row),
+      ignored && [el("dt", {}, "Unknown"), el("dd", {}, ignored)],
       cases.mistake(row) && [el("dt", {}, "Mistake"), el("dd", {}, cases.mistake(row))],
       el("dt", {}, "Split"), el("dd", {}, Object.values(SPLITS)[part], " ", el("small", {}, SPLIT_NOTES[part]))),
     notes(row),
@@ -126,7 +127,7 @@ function renderViewer() {
 function viewerKey(event) {
   if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase(), layer = { h: "heat", m: "masks", b: "boxes", t: "truth" }[key];
-  const control = { arrowleft: "previous", arrowright: "next", c: "confirm" }[key] ?? `label-${key - 1}`;
+  const control = { arrowleft: "previous", arrowright: "next", c: "confirm", p: "agree" }[key] ?? `label-${key - 1}`;
   if (layer) toggleLayer(layer);
   else document.getElementById(control)?.click();
 }
