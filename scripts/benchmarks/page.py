@@ -7,7 +7,6 @@ a heat map, and two objects with masks. Their files are the demo's pictures, enl
 """
 
 import hashlib
-import os
 import shutil
 import sys
 import tempfile
@@ -98,6 +97,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         out = Path(name, "report.html")
         run = mmil_afresh("report", made_up(Path(name), count, classes), out=out)
-        print(f"report: {run.seconds:.1f} s ({os.times().children_user:.1f} s of CPU), {run.peak_gb:.2f} GB of memory")
+        print(f"report: {run.seconds:.1f} s ({run.processor_seconds:.1f} s of CPU), {run.peak_gb:.2f} GB of memory")
         print(f"the page: {out.stat().st_size / 1e6:.1f} MB", flush=True)
         use(out)

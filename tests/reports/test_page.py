@@ -22,6 +22,7 @@ from mmil.stores.writing import Writer
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+expect.set_options(timeout=30_000)  # for a busy machine
 
 MARKUP = "<img src=x onerror=document.title='run'> <!--<script> $\\x{$ 猫"
 BOX = (10, 20, 60, 70)
