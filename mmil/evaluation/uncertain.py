@@ -15,6 +15,7 @@ import numpy as np
 from mmil.data import splits
 from mmil.evaluation.beliefs import Beliefs
 from mmil.features.scaling import unit
+from mmil.sources.selection import parts_of
 from mmil.stores.predictions import unfamiliar_bags
 from mmil.stores.reading import Store
 
@@ -79,7 +80,8 @@ def _sides(store: Store) -> tuple[np.ndarray, np.ndarray]:
     """(B,) bool: the bags that trained; and the test bags, with their groups and near-copies."""
     catalog, history = store.catalog, store.header.history
     trains = np.array([bag.digest in history.digests for bag in catalog.bags])
-    tests = np.array([history.split.get((bag.name, bag.digest)) == "test" for bag in catalog.bags])
+    parts = parts_of(catalog, store.path, None, history)
+    tests = np.zeros(len(trains), bool) if parts is None else parts == "test"
     if (tests & catalog.labelled).any():
         units = splits.units(catalog)
         tests |= np.isin(units, units[tests & catalog.labelled])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import class_folders, cli, write_csv
+from helpers import class_folders, cli, read_csv, write_csv
 from PIL import Image
 
 import mmil
@@ -116,13 +116,16 @@ def test_tables_with_nothing_to_rank(chain):
 def test_the_loop_from_two_labels_a_class(tmp_path, tiny_backbone):
     class_folders(tmp_path, per_class=6)
     Image.open("bars/0.png").save("copy.jpg", quality=95)
-    shutil.copy("dots/0.png", "twin.png")
+    shutil.copy("dots/1.png", "twin.png")
     rows = [(f"{kind}/{i}.png", kind * (i < 2)) for kind in ("bars", "dots", "lines") for i in range(6)]
     data = write_csv("t.csv", ("path", "label"), *rows, ("copy.jpg", ""), ("twin.png", ""))
     options = {"features": tiny_backbone, "size": 56, "epochs": 5}
     assert mmil.run(data, "out", **options)["bags"] == 3
     first = list(csv.DictReader(io.StringIO(cli("dump", "out/predictions.h5", "--table", "uncertain").stdout)))
     assert (list(first[0]), len(first)) == (["name", "suggested", "reason", "score"], 14)
+    split = {row["name"]: row["split"] for row in read_csv("out/split.csv")}
+    tied = {copy for copy, name in (("copy.jpg", "bars/0.png"), ("twin.png", "dots/1.png")) if split[name] == "test"}
+    assert {row["name"] for row in first if "would not train" in row["reason"]} == tied != set()
     asked = [row["name"] for row in first if "/" in row["name"]][:6]
     write_csv("c.csv", ("name", "label"), *((name, name.split("/")[0]) for name in asked))
     assert mmil.run(data, "out", corrections="c.csv", **options)["bags"] == 3
