@@ -28,7 +28,11 @@ def predictions(scores, labels, negative_label="", predicted=None, trained=(), d
         "predicted": predicted.astype(np.int8),
         "held_out": np.ones(len(bags), np.int8),
     } | columns
-    header = Header("predictions", {"predict": {"classes": scores.shape[1]}}, history=History({*map(str, trained)}))
+    header = Header(
+        "predictions",
+        {"predict": {"classes": scores.shape[1]}},
+        history=History.of({*map(str, trained)}, set(), {}, set(), ()),
+    )
     with claim(Path("p.h5"), "predictions", []) as output:
         writer = output.writer("predictions")
         for i in range(len(bags)):
