@@ -1,12 +1,13 @@
 """A run whose features exceed the disk's budget keeps some, and scores the other images as they stream by."""
 
+import json
 import logging
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import arrays, photo, read_csv, write_csv
+from helpers import arrays, cli, photo, read_csv, write_csv
 
 import mmil
 from mmil.sources.features import ImageFeatures
@@ -91,3 +92,11 @@ def test_extract_only_refuses_a_name_that_the_data_lacks(chain):
     table = write_csv("only.csv", ("name",), ("bars/1.png",), ("bars/99.png",))
     with pytest.raises(mmil.InputError, match=r"names bars/99\.png, but .* has no such bag"):
         mmil.extract(chain / "data", "f.h5", features="hog", only=table)
+
+
+def test_the_codebook_route_with_a_split_of_the_user_s(chain):
+    options = "--features", "paper", "--clusters", 2, "--split", chain / "split.csv", "--disk", 0.00065
+    done = cli("run", chain / "data", "-o", "out", *options, "--json")
+    assert "features are kept for 9 of the 15 training bags" in done.stderr
+    assert (json.loads(done.stdout)["bags"], len(arrays("out/predictions.h5")["bags/name"])) == (9, 24)
+    assert Path("out/features.h5").stat().st_size < 1.1 * 650_000
