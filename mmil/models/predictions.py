@@ -71,13 +71,13 @@ class Predicted:
         return self._as_listed(self._bags.identify(index), index)
 
     def bag_bytes(self) -> np.ndarray | None:
-        plain = "import" in self.header.recipe and self.catalog.bags is self._bags.catalog.bags
-        return bag_bytes(self._bags) if plain else None
+        return bag_bytes(self._bags) if "import" in self.header.recipe else None
 
     def block(self, indices: np.ndarray) -> Block | None:
         block = block_of(self._bags, indices)
         if not block or (self._locate and "instances/boxes" in block.rows):
             return None
+        block = block._replace(bags=[*map(self._as_listed, block.bags, indices.tolist())])
         return self._model.prediction_block(block, self._locate and self._details, self._held_out)
 
     def read(self, index: int) -> Item:

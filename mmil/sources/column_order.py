@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from mmil.data.catalog import Bag
 from mmil.data.vector_bags import FeatureColumns
+from mmil.stores.blocks import Block, bag_bytes, block_of
 from mmil.stores.contents import Item, Recipe, Source, digest_of_arrays
 
 
@@ -28,6 +31,15 @@ class _Reordered:
 
     def identify(self, index: int) -> Bag:
         return self.catalog.bags[index]
+
+    def bag_bytes(self) -> np.ndarray | None:
+        return bag_bytes(self._source)
+
+    def block(self, indices: np.ndarray) -> Block | None:
+        if not (block := block_of(self._source, indices)):
+            return None
+        rows = block.rows | {"instances/features": block.rows["instances/features"].take(self._places, axis=1)}
+        return block._replace(bags=[self.catalog.bags[index] for index in indices], rows=rows)
 
     def read(self, index: int) -> Item:
         item = self._source.read(index)

@@ -107,3 +107,16 @@ def test_tiles_agree_with_the_plain_network(made, pooling):
     tiled = scores_in_tiles(network, x.astype(np.float32), np.array([1000]), True)
     for ours, plain in zip(tiled, network.scores({"regions": x.astype(np.float32)}, True), strict=True):
         assert ours is plain is None or np.allclose(ours, plain, atol=1e-5)
+
+
+def test_columns_in_another_order_and_a_recorded_split():
+    rng, header = np.random.default_rng(0), np.array(["label", "bag", "mass", "charge"])
+    rows = [(bag % 2, bag, rng.normal() + bag % 2, rng.normal()) for bag in range(40) for _ in range(2)]
+    features = mmil.import_(write_csv("t.csv", header, *rows), "f.h5")
+    swapped = write_csv("s.csv", header[[0, 1, 3, 2]], *((*row[:2], row[3], row[2]) for row in rows))
+    model, split = mmil.train_classifier(features, "m.h5", classifier="svm"), mmil.split(features, "split.csv")
+    plain = arrays(mmil.predict(features, "plain.h5", model=model))
+    other = arrays(mmil.predict(mmil.import_(swapped, "s.h5"), "other.h5", model=model, split=split))
+    for name in ("bags/scores", "bags/digest"):
+        np.testing.assert_array_equal(other[name], plain[name])
+    assert other["bags/split"].tolist() == [row["split"] for row in read_csv(split)]
