@@ -42,9 +42,11 @@ _ACROSS, _DOWN = _filters()
 def describe(layer: Layer) -> np.ndarray:
     rows, columns = (-(-length // STEP) for length in layer.grey.shape)
     down, across = boxes(rows, STEP, layer.tops, 4, PATCH / 4), boxes(columns, STEP, layer.lefts, 4, PATCH / 4)
-    detail = cv2.log(cv2.addWeighted(layer.grey, 255, layer.grey, 0, 1))
-    squares = _subtract_and_square(detail, cv2.GaussianBlur(detail, (15, 15), 2.5))
-    return _describe(detail, cv2.GaussianBlur(squares, (15, 15), 2.5), _ACROSS, _DOWN, down, across)
+    # OpenCV takes the GIL back for each array that it has to allocate.
+    detail, blur, power = (np.empty(layer.grey.shape, np.float32) for _ in range(3))
+    cv2.log(cv2.addWeighted(layer.grey, 255, layer.grey, 0, 1, blur), detail)
+    squares = _subtract_and_square(detail, cv2.GaussianBlur(detail, (15, 15), 2.5, blur))
+    return _describe(detail, cv2.GaussianBlur(squares, (15, 15), 2.5, power), _ACROSS, _DOWN, down, across)
 
 
 @compiled
