@@ -1,8 +1,9 @@
-"""`mmil extract --features dinov2-small` beside a plain transformers loop at the same size, on a GPU or all cores.
+"""DINOv2-small in mmil and in other runtimes at their default precision: processor time on one thread, in turns.
 
-    python scripts/benchmarks/backbone.py FOLDER_OF_JPEGS [IMAGES]
+    python scripts/benchmarks/backbone.py [--avx2] PHOTO...        needs onnx, onnxruntime and openvino
 
-mmil's time is the whole command, with start-up and the store. The loop's is its steady state alone.
+The others get a square of 448 pixels that is ready. mmil is timed twice: on such a square, and from the file to the
+rows of its bag. --avx2 holds mmil, torch and OpenVINO to AVX2, and leaves out ONNX Runtime, which has no such setting.
 """
 
 import os
@@ -11,46 +12,56 @@ import tempfile
 import time
 from pathlib import Path
 
-import h5py
+if avx2 := "--avx2" in sys.argv:
+    sys.argv.remove("--avx2")
+    os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2"}
+    os.environ |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+
 import numpy as np
+import onnxruntime
+import openvino
 import torch
-from measuring import mmil_afresh
 from PIL import Image
-from transformers import AutoModel
 
-from mmil.features.backbones.settings import SIZE
+from mmil.compute.threads import keep_freed_memory
+from mmil.features.backbones.backbone import library_model
+from mmil.features.backbones.extractor import BackboneExtractor, Hardware
+from mmil.features.backbones.settings import BACKBONE, SIZE, backbone_settings, locate_again
+from mmil.images.pictures import Picture
 
-images = sorted(Path(sys.argv[1]).glob("*.jpg"))[: int(sys.argv[2]) if len(sys.argv) > 2 else 300]
-torch.set_num_threads(len(os.sched_getaffinity(0)))
-device, step = ("cuda", 32) if torch.cuda.is_available() else ("cpu", 4)
+keep_freed_memory()
+torch.set_num_threads(1)
+torch.set_grad_enabled(False)
+settings = backbone_settings(BACKBONE, None, 1, crop=False)
+ours = BackboneExtractor(settings, Hardware("cpu"), {})
+plain, example = library_model(locate_again(settings), settings).module, torch.zeros(1, 3, SIZE, SIZE)
+plain(example)  # resizes the positions once, so that the graph holds them as a constant
+torch.onnx.export(plain, (example,), graph := Path(tempfile.mkdtemp(), "f.onnx"), input_names=["x"], dynamo=False)
 
+hints = {"INFERENCE_NUM_THREADS": 1} | ({"INFERENCE_PRECISION_HINT": "f32"} if avx2 else {})
+compiled = openvino.Core().compile_model(graph, "CPU", hints)
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession(graph, options)
+graph.unlink()
+runs = {
+    "mmil, the network": lambda path, square, x: ours.backbone([square]),
+    "mmil, from the file": lambda path, square, x: ours(Picture.of(path), None),
+    "OpenVINO": lambda path, square, x: compiled(x),
+    "transformers": lambda path, square, x: plain(torch.from_numpy(x)),
+    **({} if avx2 else {"ONNX Runtime": lambda path, square, x: session.run(None, {"x": x})}),
+}
 
-def plain_loop(dtype, paths):
-    """Images a second, and the tokens."""
-    model, tokens = AutoModel.from_pretrained("facebook/dinov2-small", dtype=dtype).to(device), []
-    for first in [0, *range(0, len(paths), step)]:  # the first batch warms up
-        if first == 0:
-            start, tokens = time.perf_counter(), []
-        batch = [
-            Image.open(path).convert("RGB").resize((SIZE, SIZE), Image.BICUBIC) for path in paths[first : first + step]
-        ]
-        pixels = (np.array(batch) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-        with torch.inference_mode():
-            output = model(torch.tensor(pixels, dtype=dtype, device=device).permute(0, 3, 1, 2))
-            tokens.append(output.last_hidden_state[:, 1:].float().cpu())
-    return len(paths) / (time.perf_counter() - start), torch.cat(tokens).flatten(0, 1)
-
-
-loops = {name: plain_loop(getattr(torch, name), images[: 8 * step]) for name in ("float32", "bfloat16")}
-with tempfile.TemporaryDirectory() as folder:
-    table, out = Path(folder, "images.csv"), Path(folder, "features.h5")
-    for precision, count in (("bfloat16", 1), ("bfloat16", len(images)), ("float32", len(images) // 2)):
-        table.write_text("\n".join(["path", *(str(path.resolve()) for path in images[:count])]))
-        rate = count / mmil_afresh("extract", table, "--precision", precision, out=out).seconds
-        if count > 1:  # the first run compiles
-            with h5py.File(out) as store:
-                ours = torch.tensor(store["instances/features"][: len(loops["float32"][1])]).float()
-            cosine = torch.cosine_similarity(ours, loops["float32"][1])
-            ratios = ", ".join(f"{rate / loop:.2f}x the {name} loop ({loop:.2f})" for name, (loop, _) in loops.items())
-            print(f"{precision}: {rate:.2f} images a second, {ratios}")
-            print(f"  token cosine: mean {cosine.mean():.4f}, 0.1st percentile {cosine.quantile(0.001):.4f}")
+seconds = {name: [] for name in runs}
+for path in map(Path, [sys.argv[1], *sys.argv[1:]]):  # the first turn warms up
+    square = np.asarray(Image.open(path).convert("RGB").resize((SIZE, SIZE), Image.BICUBIC))
+    standardised = (square / 255 - settings["normalisation"]["mean"]) / settings["normalisation"]["std"]
+    x = np.ascontiguousarray(standardised.transpose(2, 0, 1)[None], np.float32)
+    for name, run in runs.items():
+        start = time.process_time()
+        run(path, square, x)
+        seconds[name].append(time.process_time() - start)
+medians = {name: np.median(values[1:]) for name, values in seconds.items()}
+fastest = min(value for name, value in medians.items() if not name.startswith("mmil"))
+for name, value in medians.items():
+    print(f"{name}: {1000 * value:.0f} ms an image, {fastest / value:.2f}x the fastest other runtime")

@@ -45,19 +45,20 @@ class IntegerDinov2:
         self._layers = settings.get("layers") or [len(self._blocks)]
         self._scales, self._shifts = _layer(weights, "layernorm", width)
         mean, std = (255 * np.array(settings["normalisation"][name], np.float32) for name in ("mean", "std"))
-        filters = _centred(weights["embeddings.patch_embeddings.projection.weight"]).transpose(2, 3, 1, 0)
-        self._patch, self._filters = len(filters), (filters / std[:, None]).reshape(-1, len(self._scales))
+        filters = _centred(weights["embeddings.patch_embeddings.projection.weight"]).transpose(0, 2, 3, 1)
+        self._patch, self._filters = filters.shape[1], np.ascontiguousarray(filters / std).reshape(width, -1)
         bias = _centred(weights["embeddings.patch_embeddings.projection.bias"])
         positions = _centred(weights["embeddings.position_embeddings"][0].T).T
         side = round((len(positions) - 1) ** 0.5)
         self._class_token = positions[0] + _centred(weights["embeddings.cls_token"].ravel())
-        self._learnt = (positions[1:] + bias - np.tile(mean, self._patch**2) @ self._filters).reshape(side, side, -1)
+        self._learnt = (positions[1:] + bias - self._filters @ np.tile(mean, self._patch**2)).reshape(side, side, -1)
         self._positions = lru_cache(maxsize=16)(self._resized_positions)
 
     def _resized_positions(self, rows: int, columns: int) -> np.ndarray:
+        """As tiles, with the class token first."""
         side = len(self._learnt)
         down = (_bicubic(side, rows) @ self._learnt.reshape(side, -1)).reshape(rows, side, -1)
-        return (_bicubic(side, columns) @ down).reshape(rows * columns, -1)
+        return kernels.as_tiles(np.vstack([self._class_token, *(_bicubic(side, columns) @ down)]))
 
     @single_threaded_libraries()
     def __call__(self, images: Sequence[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -66,13 +67,11 @@ class IntegerDinov2:
 
     def _forward(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = (side // self._patch for side in pixels.shape[:2])
-        patches = pixels.reshape(rows, self._patch, columns, -1).swapaxes(1, 2).astype(np.float32, order="C")
-        tokens = np.empty((1 + rows * columns, len(self._scales)), np.float32)
-        np.matmul(patches.reshape(rows * columns, -1), self._filters, out=tokens[1:])
-        tokens[0] = self._class_token
-        tokens[1:] += self._positions(rows, columns)
-        x, vector = kernels.as_tiles(tokens), self._shifts[None].copy()
-        (tiles, width, lanes), tokens[:] = x.shape, self._shifts
+        patches = pixels.reshape(rows, self._patch, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
+        x = aligned_zeros((positions := self._positions(rows, columns)).shape, np.float32)
+        x[:], (tiles, width, lanes) = positions, x.shape
+        kernels.embed(np.pad(patches, ((1, 0), (0, 0))), self._filters, x)
+        tokens, vector = (np.tile(self._shifts, (count, 1)) for count in (1 + len(patches), 1))
         qkv, attended = (aligned_zeros((tiles, each * width, lanes), np.float32) for each in (3, 1))
         hidden = aligned_zeros((_AT_ONCE // lanes, len(self._blocks[0].narrowing.gains), lanes), np.float32)
         for number, block in enumerate(self._blocks, 1):

@@ -189,6 +189,23 @@ def _signed(tiles: np.ndarray, first: int, means: np.ndarray, gains: np.ndarray)
 
 
 @compiled
+def embed(patches: np.ndarray, filters: np.ndarray, x: np.ndarray) -> None:
+    """Add patches (tokens, pixels) times filters (channels, pixels) to tiles. This layer is not rounded."""
+    room = _room(patches.shape[1])
+    for t in range(len(x)):
+        _transpose(patches[t * TILE :], room.reshape(1, -1, TILE))
+        y = x[t]
+        for row in range(0, len(y), 4):
+            a, b, c, d = _row(y, row), _row(y, row + 1), _row(y, row + 2), _row(y, row + 3)
+            for k in range(len(room)):
+                pixel = _row(room, k)
+                a, b = a + pixel * filters[row, k], b + pixel * filters[row + 1, k]
+                c, d = c + pixel * filters[row + 2, k], d + pixel * filters[row + 3, k]
+            for r, sums in enumerate((a, b, c, d), row):
+                store(y, r * TILE, sums)
+
+
+@compiled
 def _root_mean_square(x: np.ndarray, epsilon: float) -> Vector:
     squares = splat(0.0, TILE)
     for c in range(len(x)):
