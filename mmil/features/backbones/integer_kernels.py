@@ -98,6 +98,12 @@ def _row(values: np.ndarray, row: int) -> Vector:
 
 
 @compiled
+def _fetch(values: np.ndarray, row: int) -> None:
+    for i in range(0, TILE, 16):
+        prefetch(values, row * TILE + i)
+
+
+@compiled
 def _at(values: np.ndarray, index: int) -> np.float32:
     return values[np.uintp(index)]  # spares the test for a negative index
 
@@ -226,8 +232,8 @@ def apply(layer: Linear, x: np.ndarray, out: np.ndarray, epsilon: float, activat
         for row in range(0, len(y), ROWS):
             for i in range(row * share, (row + ROWS) * share, 16):
                 prefetch(x, (t + 1) * x[0].size + i)
-            for i in range(row * TILE, (row + ROWS) * TILE, 16):
-                prefetch(y, i)
+            for r in range(row, row + ROWS):
+                _fetch(y, r)
             sums = products(words, rows.words, row * len(words), (1, ROWS), len(words), rows.starts, row)
             for r in range(ROWS):
                 value = sums[r] * step * _at(rows.steps, row + r) + _at(rows.biases, row + r)
@@ -244,6 +250,7 @@ def _means_and_spreads(tiles: np.ndarray, first: int) -> tuple[np.ndarray, np.nd
     sums[:], high[:], low[:] = 0, -np.inf, -np.inf
     for t in range(len(tiles)):
         for c in range(HEAD):
+            _fetch(tiles, (t + 1) * tiles.shape[1] + first + c)
             value = _row(tiles, t * tiles.shape[1] + first + c)
             store(sums, c * TILE, _row(sums, c) + value)
             store(high, c * TILE, maximum(_row(high, c), value))
@@ -332,6 +339,9 @@ def attend(qkv: np.ndarray, tokens: int, out: np.ndarray) -> None:
             for start in range(0, padded, _KEYS):
                 count = min(_KEYS, padded - start)
                 level, its_weight = _weights(keys, start, count, queries, step, scores, words)
+                for c in range(start // 16, min(HEAD, (start + _KEYS) // 16)):  # for what follows these keys
+                    _fetch(out, t * width + first + c)
+                    _fetch(qkv, (t + 1) * 3 * width + first + c)
                 higher = maximum(top, level)
                 old, new, top = _exp2(top - higher), _exp2(level - higher), higher
                 weight = weight * old + its_weight * new
