@@ -19,6 +19,7 @@ from mmil.objects.heat import peaks
 from mmil.objects.identity import Identity, Scatter
 from mmil.objects.instances import USUAL, ClassMap, Habits, believed_boxes
 from mmil.objects.outlines import Guide, enlarged, filled
+from mmil.objects.sharpening import sharpen
 
 _PLAIN = (0, 0, 0.3)
 
@@ -40,7 +41,7 @@ class Extent:
         cls, mean: np.ndarray, scale: np.ndarray, covariance: np.ndarray, images: Sequence[Showing], jobs: int | None
     ) -> Self:
         """`covariance` is of all images' standardised tokens. Each class must be among `images`."""
-        extent = cls(mean, scale, grow(images, covariance, jobs), np.array(_PLAIN))
+        extent = cls(mean, scale, sharpen(grow(images, covariance, jobs), images, covariance, jobs), np.array(_PLAIN))
         images = [image for image in images if len(image.classes)]
         classes, each = np.concatenate([image.classes for image in images]), range(extent.weights.shape[1])
         widths = np.concatenate([*in_order(partial(_thicknesses, extent.weights), images, jobs)])

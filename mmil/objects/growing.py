@@ -32,6 +32,8 @@ _NOISE, _HIGHEST_CUT = 0.9, 0.7  # of the lower quartile of peaks without the cl
 _NOISE_IMAGES = 150
 _HALF_SAY = 4  # images with boxes, at which they count as much as all the others
 
+Cuts = tuple[float, float | None]  # of the map, and of the snapped map if there is to be one
+
 
 class Given(NamedTuple):
     """What a user marked of one class in one image: boxes (n, 4) in its pixels."""
@@ -58,7 +60,9 @@ class Showing(NamedTuple):
 
     def responses(self, weights: np.ndarray) -> np.ndarray:
         """(n, h, w), to discriminants (D, n)."""
-        return (weights.T @ self.spread.reshape(-1, self.spread.shape[2]).T).reshape(-1, *self.spread.shape[:2])
+        return (weights.T @ self.spread.reshape(-1, self.spread.shape[2]).T).reshape(
+            weights.shape[1], *self.spread.shape[:2]
+        )
 
     def levels(self, weights: np.ndarray) -> np.ndarray:
         """(k, h, w): its classes' maps, each with a peak of 1."""
@@ -68,53 +72,67 @@ class Showing(NamedTuple):
 
 def grow(images: Sequence[Showing], covariance: np.ndarray, jobs: int | None) -> np.ndarray:
     """The discriminants (D, C). `covariance` is of all standardised tokens. Each class must be among `images`."""
-    classes = np.concatenate([image.classes for image in images])
-    boxed = np.array([len(given.boxes) > 0 for image in images for given in image.given])
-    with_boxes, without = (np.bincount(classes, side)[classes] for side in (boxed, ~boxed))
-    say = np.where(boxed, np.maximum(1, without / _HALF_SAY), 1).astype(np.float32)
-    showing, some = [image for image in images if len(image.classes)], images[:: 1 + len(images) // _NOISE_IMAGES]
     weights, ridges = None, [*_GROWING, *_SNAPPING]
     for number, ridge in enumerate(progress(ridges, len(ridges), "outlines", "rounds")):
-        noise = np.zeros(classes.max() + 1) if weights is None else _noise(some, weights, jobs)
-        each = np.concatenate([*in_order(partial(_contrasts, weights, noise, number >= len(_GROWING)), showing, jobs)])
-        total = np.zeros((classes.max() + 1, len(covariance)), np.float32)
-        np.add.at(total, classes, each * (say * (boxed | (with_boxes == 0) | (number > 0)))[:, None])
+        say = says(images, boxes_alone=weights is None)
+        noise = np.zeros(say.shape[1]) if weights is None else noise_of(images, weights, jobs)
+        cuts = _GROWN, _SNAPPED if number >= len(_GROWING) else None
+        total = np.zeros((say.shape[1], len(covariance)))
+        for image, its_say, each in zip(
+            images, say, in_order(partial(_contrasts, weights, noise, cuts), images, jobs), strict=True
+        ):
+            total[image.classes] += its_say[image.classes, None] * each
         weights = unit(np.linalg.solve(covariance + ridge * np.eye(len(covariance)), total.T).T.astype(np.float32)).T
     assert weights is not None
     return weights
 
 
-def _noise(images: Sequence[Showing], weights: np.ndarray, jobs: int | None) -> np.ndarray:
+def says(images: Sequence[Showing], boxes_alone: bool = False) -> np.ndarray:
+    """(images, C): each image's share in what is learnt of each of its classes."""
+    shown, boxed = np.zeros((2, len(images), len(images[0].absent)), bool)
+    for i, image in enumerate(images):
+        shown[i, image.classes], boxed[i, image.classes] = True, [len(given.boxes) > 0 for given in image.given]
+    others = shown & ~boxed & ~(boxes_alone & boxed.any(axis=0))
+    say = others + boxed * np.maximum(1, others.sum(axis=0) / _HALF_SAY)
+    return (say / say.sum(axis=0)).astype(np.float32)
+
+
+def noise_of(images: Sequence[Showing], weights: np.ndarray, jobs: int | None) -> np.ndarray:
     """(C,): a response that most images without the class reach somewhere."""
+    images = images[:: 1 + len(images) // _NOISE_IMAGES]
     peaks = np.array([*in_order(lambda image: image.responses(weights).max(axis=(1, 2)), images, jobs)])
     pairs = zip(peaks.T, np.transpose([image.absent for image in images]), strict=True)
     return np.array([_NOISE * np.quantile(its[absent], 0.25) if absent.any() else 0 for its, absent in pairs])
 
 
-def _contrasts(weights: np.ndarray | None, noise: np.ndarray, snap: bool, image: Showing) -> np.ndarray:
+def _contrasts(weights: np.ndarray | None, noise: np.ndarray, cuts: Cuts, image: Showing) -> np.ndarray:
     """(k, D): for each of its classes, the mean token of the stand-in object less that of the rest."""
-    guide, grid = Guide(image.pixels) if snap and image.pixels is not None else None, size_of(image.spread)
-    border, shares = border_of(image.spread), []
-    matches = image.matches.transpose(2, 0, 1)
-    maps = matches if weights is None else image.responses(weights[:, image.classes])
-    for values, match, given, least in zip(maps, matches, image.given, noise[image.classes], strict=True):
+    border = border_of(image.spread).ravel()
+    inside = stand_ins(image, weights, noise, cuts).reshape(len(image.classes), len(border))
+    area = inside.sum(axis=1, keepdims=True)
+    rest = (1 - _BORDER) * (1 - inside) / np.maximum(len(border) - area, 1) + _BORDER * border / border.sum()
+    return (inside / np.maximum(area, 0.1) - rest).astype(np.float32) @ image.spread.reshape(len(border), -1)
+
+
+def stand_ins(image: Showing, weights: np.ndarray | None, noise: np.ndarray, cuts: Cuts) -> np.ndarray:
+    """(k, h, w): how much of each token is taken for an object of each of its classes.
+
+    Only pieces that hold a good match count, or the map would wander off to whatever else is near.
+    """
+    (grown, snapped), grid, matches = cuts, size_of(image.spread), image.matches.transpose(2, 0, 1)
+    guide = Guide(image.pixels) if snapped and len(matches) and image.pixels is not None else None
+    inside = matches.astype(np.float32) if weights is None else image.responses(weights[:, image.classes])
+    for k, (match, given) in enumerate(zip(matches, image.given, strict=True)):
         if len(given.boxes):
-            inside = coverage(grid, given.boxes, image.size).max(axis=0)
-        else:
-            peak = max(values.max(), 1e-9)
-            inside = _stand_in(values / peak, min(least / peak, _HIGHEST_CUT), match, guide)
-            inside *= 1 - coverage(grid, given.rejected, image.size).max(axis=0, initial=0)
-        rest = (1 - _BORDER) * (1 - inside) / max(inside.size - inside.sum(), 1) + _BORDER * border / border.sum()
-        shares.append((inside / max(inside.sum(), 0.1) - rest).ravel())
-    return np.array(shares, np.float32) @ image.spread.reshape(border.size, -1)
-
-
-def _stand_in(level: np.ndarray, noise: float, match: np.ndarray, guide: Guide | None) -> np.ndarray:
-    """(h, w) from 0 to 1. Only pieces that hold a good match count, or the map would wander off to whatever is near."""
-    pieces = cv2.connectedComponents((level > max(_GROWN, noise)).astype(np.uint8), connectivity=4)[1]
-    anchored = (np.isin(pieces, pieces[match >= _ANCHOR * match.max()]) & (pieces > 0)).astype(np.float32)
-    if not guide:
-        return anchored
-    fine = guide.snapped(np.clip(enlarged(level), 0, 1))
-    covered = filled(fine > max(_SNAPPED, noise) * fine.max()).astype(np.float32)
-    return cv2.resize(covered, level.shape[::-1], interpolation=cv2.INTER_AREA) * cv2.dilate(anchored, np.ones((3, 3)))
+            inside[k] = coverage(grid, given.boxes, image.size).max(axis=0)
+            continue
+        peak = max(inside[k].max(), 1e-9)
+        level, least = inside[k] / peak, min(noise[image.classes[k]] / peak, _HIGHEST_CUT)
+        pieces = cv2.connectedComponents((level > max(grown, least)).astype(np.uint8), connectivity=4)[1]
+        inside[k] = np.isin(pieces, pieces[match >= _ANCHOR * match.max()]) & (pieces > 0)
+        if guide and snapped:
+            fine = guide.snapped(np.clip(enlarged(level), 0, 1))
+            covered = filled(fine > max(snapped, least) * fine.max()).astype(np.float32)
+            inside[k] = cv2.resize(covered, grid, interpolation=cv2.INTER_AREA) * cv2.dilate(inside[k], np.ones((3, 3)))
+        inside[k] *= 1 - coverage(grid, given.rejected, image.size).max(axis=0, initial=0)
+    return inside
