@@ -15,7 +15,7 @@ MOST_IMAGES = 12  # of a class
 _USUAL_COUNT = 1.7
 _CUTS, _PARTINGS = np.array([0.6, 0.8, 1, 1.2, 1.45]), np.array([0.5, 0.75, 1, 1.4])  # factors
 _STRETCHES = np.array([0.7, 0.85, 1, 1.15, 1.3, 1.5])
-_PRIOR = 1.0  # images' worth of fit: the price of doubling or halving a usual value
+_PRIOR = 0.3  # images' worth of fit: the price of doubling or halving a usual value
 
 Case = tuple[ClassMap, Given]
 

@@ -28,9 +28,10 @@ _GROWN, _SNAPPED, _ANCHOR = 0.25, 0.4, 0.8  # cuts, as shares of a map's peak
 # A large ridge keeps what all objects share, so that a stand-in spreads; a small one then sharpens it.
 _GROWING, _SNAPPING = [3.0] * 7, [0.8] * 2  # each round's ridge
 _BORDER = 0.5
+_INSETS = 0, 0.15, 0.3  # of a true box's sides: it counts most in its middle, so that neighbours get a valley
 _NOISE, _HIGHEST_CUT = 0.9, 0.7  # of the lower quartile of peaks without the class; of an image's own peak
 _NOISE_IMAGES = 150
-_HALF_SAY = 4  # images with boxes, at which they count as much as all the others
+_HALF_SAY = 1.5  # images with boxes, at which they count as much as all the others
 
 Cuts = tuple[float, float | None]  # of the map, and of the snapped map if there is to be one
 
@@ -124,7 +125,10 @@ def stand_ins(image: Showing, weights: np.ndarray | None, noise: np.ndarray, cut
     inside = matches.astype(np.float32) if weights is None else image.responses(weights[:, image.classes])
     for k, (match, given) in enumerate(zip(matches, image.given, strict=True)):
         if len(given.boxes):
-            inside[k] = coverage(grid, given.boxes, image.size).max(axis=0)
+            sides = np.tile(given.boxes[:, 2:] - given.boxes[:, :2], 2) * [1, 1, -1, -1]
+            inside[k] = np.mean([coverage(grid, given.boxes + sides * by, image.size) for by in _INSETS], axis=0).max(
+                axis=0
+            )
             continue
         peak = max(inside[k].max(), 1e-9)
         level, least = inside[k] / peak, min(noise[image.classes[k]] / peak, _HIGHEST_CUT)
