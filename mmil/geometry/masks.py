@@ -77,8 +77,9 @@ def encode_mask(mask: np.ndarray) -> str:
     >>> encode_mask(np.array([[1, 1, 0], [0, 1, 1]], bool))
     '0 2 2 2'
     """
-    changes = np.flatnonzero(np.diff(mask.ravel(), prepend=False))
-    return " ".join(map(str, np.diff(changes, prepend=0, append=mask.size).tolist()))
+    cells = mask.ravel()
+    ends = np.concatenate([np.zeros(1 + cells[0], int), np.flatnonzero(cells[1:] != cells[:-1]) + 1, [cells.size]])
+    return " ".join(map(str, (ends[1:] - ends[:-1]).tolist()))
 
 
 def decode_mask(text: str, size: Size) -> np.ndarray:

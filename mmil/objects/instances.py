@@ -23,7 +23,7 @@ _WIDEST_MARGIN = 0.06  # but within this share of its length: a speck's plain ma
 _TRIM = 0.005  # of an object's pixels, on each side of its box
 _LEAST, _BELIEVED = 0.02, 0.35  # scores, as shares of the best
 _MOST, _OVERLAP = 300, 0.5
-_MASK_SIDE = 160  # cells, at most
+_MASK_SIDES = 48, 160  # cells at most, of an object that is not believed in and of one that is
 
 
 class ClassMap(NamedTuple):
@@ -89,7 +89,9 @@ def instances(found: ClassMap, habits: Habits = USUAL, least: float = 0) -> list
             believed = scores[node] >= _BELIEVED * scores.max() and not (taken & inside[i]).any()
             taken |= inside[i] & believed
             span, pixels = boxes[i] / scale, boxes[i, 2:] - boxes[i, :2]
-            cells = np.minimum(np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDE)).astype(int)
+            cells = np.minimum(
+                np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDES[bool(believed)])
+            ).astype(int)
             mask = _mask(tree.labels, inside[i], snapped, cuts[i, 1], span, *cells)
             kept.append(Instance(float(scores[node]), boxes[i], filled(mask), bool(believed)))
     return kept

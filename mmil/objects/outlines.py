@@ -25,7 +25,7 @@ def enlarged(level: np.ndarray) -> np.ndarray:
 
 def filled(mask: np.ndarray) -> np.ndarray:
     """The mask without its holes. A map is often strongest along an object's rim."""
-    outside = np.pad(mask, 1).astype(np.uint8)
+    outside = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
     cv2.floodFill(outside, None, (0, 0), (2,))
     return outside[1:-1, 1:-1] != 2
 
