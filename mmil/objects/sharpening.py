@@ -70,7 +70,7 @@ def _sample(weights: np.ndarray, noise: np.ndarray, count: int, numbered: tuple[
     known[:, own] = weak | (coverage[:, own] > 0) | np.array([given.complete for given in image.given], bool)
     inside = coverage / np.maximum(coverage.sum(axis=0), 0.1)
     parts = np.ones(len(tokens)), np.maximum(responses.max(axis=1), 0).astype(float) ** 2, inside.sum(axis=1)
-    odds = sum(part / (part.sum() + 1e-12) for part in parts)
+    odds = np.sum([part / (part.sum() + 1e-12) for part in parts], axis=0)
     drawn = np.random.default_rng(number).choice(len(tokens), count, p=odds / odds.sum())
     stands_for = (odds.sum() / (count * odds[drawn, None])).astype(np.float32)
     outside = known[drawn] * (1 - coverage[drawn]) / np.float32(len(tokens))
