@@ -109,9 +109,13 @@ class Examples:
 
     def extent(self, classes: list[int]) -> Extent:
         """That of these columns of the labels."""
+        return Extent.fit(self.mean, self.scale, self.covariance, self.showings(classes), self.resources.jobs)
+
+    def showings(self, classes: list[int]) -> list[Showing]:
+        """The images from which the extent of these columns is learnt."""
         best = np.array([self.prototypes[c].best for c in classes], np.float32).T
 
-        def showings(position: int) -> list[Showing]:
+        def of_bag(position: int) -> list[Showing]:
             item = self.source.read(self.training.indices[position])
             held = np.array([i for i, c in enumerate(classes) if position in self._with[c]], int)
             stored = token_grids(item)
@@ -138,6 +142,4 @@ class Examples:
             ]
 
         positions = np.unique(np.concatenate([[*self._with[c], *self._without[c][:_CONTRASTING]] for c in classes]))
-        jobs = self.resources.jobs
-        images = list(chain.from_iterable(in_order(showings, positions, jobs)))
-        return Extent.fit(self.mean, self.scale, self.covariance, images, jobs)
+        return list(chain.from_iterable(in_order(of_bag, positions, self.resources.jobs)))

@@ -132,7 +132,7 @@ class Locator:
         if self.extent and self.token_evidence and proposals:
             strengths = self.token_evidence((grid := token_grids(item)[image]).reshape(-1, grid.shape[2]))
         boxes = rescale(boxes_of_best_pieces(maps, strengths.reshape(maps.shape)), (1, 1), item.bag.images[image].size)
-        if self.extent and self.extent.thickness is not None:  # an extent of the first release keeps its boxes
+        if self.extent and self.extent.habits is not None:  # an extent of the first release keeps its boxes
             for c, its in found.items():
                 boxes[c] = its[0].box
         return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if self.extent and proposals else boxes

@@ -24,14 +24,15 @@ class Trial(NamedTuple):
     def of(cls, training: Training, seed: int, resources: Resources) -> "Trial":
         from mmil.compute.libraries import single_threaded_libraries
         from mmil.models.examples import Examples
+        from mmil.objects.growing import grow, thickness
 
         labels, fold, offsets = training.catalog.labels, training.folds(FOLDS, seed), training.source.offsets
         with single_threaded_libraries():
             examples = Examples(training, training.source, labels, fold, int(fold.max()) + 1, seed, resources)
-            thickness = examples.extent(list(range(labels.shape[1]))).thickness
-        assert thickness is not None
+            images = examples.showings(list(range(labels.shape[1])))
+            widths = thickness(images, grow(images, examples.covariance, resources.jobs))
         side = np.sqrt(offsets["instances"][-1] / offsets["images"][-1])
-        return cls(float(np.mean([each.precision for each in examples.prototypes])), float(np.median(thickness) / side))
+        return cls(float(np.mean([each.precision for each in examples.prototypes])), float(np.median(widths) / side))
 
     @property
     def might_gain(self) -> bool:

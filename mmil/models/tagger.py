@@ -123,7 +123,6 @@ def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:
     axes = {name: 1 for name in arrays if ".out." in name or name.startswith("network/focus.")} | {
         "network/bias": 2,
         "extent/weights": 1,
-        "extent/thickness": 0,
         "extent/habits": 0,
     }
     return {name: values.compress(kept, axes[name]) if name in axes else values for name, values in arrays.items()}

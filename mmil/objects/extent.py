@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Self
 
-import cv2
 import numpy as np
 
 from mmil.compute.halves import widen
 from mmil.compute.threads import in_order
 from mmil.features.scaling import unit
-from mmil.geometry.tokens import PIXELS, border_of, coverage, size_of
+from mmil.geometry.tokens import border_of, coverage, size_of
 from mmil.objects.affinity import diffuse
 from mmil.objects.calibration import MOST_IMAGES, fitting_habits, habits_of_counts
 from mmil.objects.growing import Given, Showing, grow
 from mmil.objects.heat import peaks
 from mmil.objects.identity import Identity, Scatter
 from mmil.objects.instances import USUAL, ClassMap, Habits, believed_boxes
-from mmil.objects.outlines import Guide, enlarged, filled
+from mmil.objects.outlines import Guide
 from mmil.objects.sharpening import sharpen
 
 _PLAIN = (0, 0, 0.3)
@@ -32,7 +30,6 @@ class Extent:
     # How far a map is raised where any class responds, and lowered on what looks like the border or another class.
     # The default is that of models that do not say, whose discriminant had one round and no pixels.
     adjustments: np.ndarray = field(default_factory=lambda: np.array([0.5, 0.3, 0.3]))
-    thickness: np.ndarray | None = None  # (C,): of each class's typical object, in tokens
     identity: Identity | None = None
     habits: np.ndarray | None = None  # (C, 3): each class's `Habits`
 
@@ -44,8 +41,6 @@ class Extent:
         extent = cls(mean, scale, sharpen(grow(images, covariance, jobs), images, covariance, jobs), np.array(_PLAIN))
         images = [image for image in images if len(image.classes)]
         classes, each = np.concatenate([image.classes for image in images]), range(extent.weights.shape[1])
-        widths = np.concatenate([*in_order(partial(_thicknesses, extent.weights), images, jobs)])
-        extent.thickness = np.array([np.median(widths[classes == c]) for c in each], np.float32)
         boxes = list(in_order(extent._plain_boxes, images, jobs))
         extent.identity = Identity.fit(
             in_order(extent._scatter, list(zip(images, boxes, strict=True)), jobs), len(mean)
@@ -108,9 +103,3 @@ class Extent:
 def _relative(maps: np.ndarray) -> np.ndarray:
     """Each column as a share of its peak. One that is nowhere clearly positive is not blown up."""
     return maps / np.maximum(peaks(maps), 0.1 * np.abs(maps).max(axis=0) + 1e-12)
-
-
-def _thicknesses(weights: np.ndarray, image: Showing) -> list[float]:
-    """For each of its classes, the width in tokens of the largest disc that fits into its map's upper half."""
-    halves = (np.pad(filled(level > 0.5), 1).astype(np.uint8) for level in map(enlarged, image.levels(weights)))
-    return [2 * cv2.distanceTransform(half, cv2.DIST_L2, 3).max() / PIXELS for half in halves]

@@ -20,7 +20,7 @@ import numpy as np
 from mmil.compute.threads import in_order
 from mmil.features.scaling import unit
 from mmil.geometry.boxes import Size
-from mmil.geometry.tokens import border_of, coverage, size_of
+from mmil.geometry.tokens import PIXELS, border_of, coverage, size_of
 from mmil.messages import progress
 from mmil.objects.outlines import Guide, enlarged, filled
 
@@ -86,6 +86,14 @@ def grow(images: Sequence[Showing], covariance: np.ndarray, jobs: int | None) ->
         weights = unit(np.linalg.solve(covariance + ridge * np.eye(len(covariance)), total.T).T.astype(np.float32)).T
     assert weights is not None
     return weights
+
+
+def thickness(images: Sequence[Showing], weights: np.ndarray) -> np.ndarray:
+    """(C,): the median width, in tokens, of the largest disc that fits into the upper half of each class's map."""
+    halves = (np.pad(filled(enlarged(level) > 0.5), 1) for image in images for level in image.levels(weights))
+    radii = np.array([cv2.distanceTransform(half.view(np.uint8), cv2.DIST_L2, 3).max() for half in halves])
+    classes = np.concatenate([image.classes for image in images])
+    return np.array([2 * np.median(radii[classes == c]) / PIXELS for c in range(weights.shape[1])])
 
 
 def says(images: Sequence[Showing], boxes_alone: bool = False) -> np.ndarray:

@@ -125,7 +125,7 @@ def _chosen(
     found += f", and held-out mAP is {100 * trial.precision:.0f}"
     if trial.might_gain:
         other, its_path = tried(closer)
-        found += f", against {100 * other.precision:.0f} from closer"
+        found += f" (from closer: {100 * other.precision:.0f})"
         if trial.is_beaten_by(other):
             chosen, path = closer, its_path
     if keep_for:

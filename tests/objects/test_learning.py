@@ -8,7 +8,7 @@ from mmil.features.scaling import standardisation
 from mmil.geometry.tokens import border_of
 from mmil.objects.affinity import diffuse
 from mmil.objects.extent import Extent
-from mmil.objects.growing import NOTHING_GIVEN, Given, Showing
+from mmil.objects.growing import NOTHING_GIVEN, Given, Showing, thickness
 from mmil.objects.identity import Identity, Scatter
 from mmil.objects.instances import ClassMap, instances
 from mmil.objects.prototypes import Example, search
@@ -86,7 +86,9 @@ def test_the_map_is_the_whole_object_though_the_prototype_is_a_part():
     rng = np.random.default_rng(0)
     extent = extent_of([scene(rng, (6, 4)) for _ in range(12)], at(6, slice(4, 6)))
     np.testing.assert_array_equal(map_of(extent, scene(rng, (11, 7))) > 0.3, at(slice(5, 13), slice(3, 9)))
-    assert 5 <= extent.thickness[0] <= 6.5
+    x = extent.standardised(scene(rng, (6, 4)))
+    image = Showing(x, diffuse(x, x), None, (200, 160), np.array([0]), x[..., :1], [NOTHING_GIVEN], np.array([False]))
+    assert 5 <= thickness([image], extent.weights)[0] <= 6.5
 
 
 def with_a_ball(rng):
