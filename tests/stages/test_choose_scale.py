@@ -37,13 +37,13 @@ def _small_inputs(monkeypatch):
 @pytest.fixture
 def passes(monkeypatch):
     """The tiles of each image that goes through a backbone."""
-    seen, tokens = [], BackboneExtractor.tokens
+    seen, describe = [], BackboneExtractor.__call__
 
-    def counted(self, pixels):
+    def counted(self, *arguments):
         seen.append(self.settings["tiles"])
-        return tokens(self, pixels)
+        return describe(self, *arguments)
 
-    monkeypatch.setattr(BackboneExtractor, "tokens", counted)
+    monkeypatch.setattr(BackboneExtractor, "__call__", counted)
     return seen
 
 
