@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-# In the order of `mmil --help`. Each is the function of that name, in the module of that name in stages/.
+# Each is the function of that name, in the module of that name in stages/.
 COMMANDS = (
     "demo",
     "run",

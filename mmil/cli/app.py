@@ -13,6 +13,7 @@ import typer
 from mmil import __version__
 from mmil.api import entry_point
 from mmil.cli import printing
+from mmil.cli.help import GroupedCommands, GroupedOptions
 from mmil.commands import COMMANDS
 from mmil.errors import InputError
 from mmil.messages import to_standard_error
@@ -60,20 +61,23 @@ def _print_version(asked: bool) -> None:
 
 
 def build_app(names: Iterable[str]) -> typer.Typer:
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=GroupedCommands, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
     @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
     def mmil(
         version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
     ) -> None:
-        """Classifiers, and where their evidence lies, from weakly labelled images.
+        """Learn to classify images, and to find the objects in them, from a label or a caption for each image.
+
+        A bag is one image, or several with one label. A store is an HDF5 file that mmil wrote.
+        `mmil COMMAND --help` gives a command's options.
 
         Example: mmil run photos -o results
         """
 
     for stage in map(entry_point, names):
         summary = inspect.cleandoc(stage.__doc__ or "").splitlines()[0]
-        app.command(command_name(stage.__name__), short_help=summary)(_command(stage))
+        app.command(command_name(stage.__name__), cls=GroupedOptions, short_help=summary)(_command(stage))
     return app
 
 

@@ -55,7 +55,7 @@ def cross_validate(
 ) -> dict[str, Any]:
     """Fit and score on many splits, with every fitted stage refitted in each.
 
-    Example: mmil cross-validate features.h5 --per-class 100 --repeats 5 --method mmdl,kmeans --words 165,330
+    Example: mmil cross-validate features.h5 --folds 5
     """
     if folds and per_class:
         raise InputError("give --folds or --per-class, not both")

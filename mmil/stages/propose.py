@@ -29,7 +29,9 @@ from mmil.sources.files import Files, open_data
 from mmil.sources.image_options import PATCH_SIZE_LIST, check_proposal_options, table_boxes
 from mmil.sources.regions import proposed
 
-Data = Annotated[Path, Help("Class folders, a flat folder, a VOC folder or a table of paths.", metavar="DATA")]
+Data = Annotated[
+    Path, Help("Class folders, a table of paths, a VOC, COCO or YOLO data set, or a folder of images.", metavar="DATA")
+]
 Method = Literal["grid", "bing", "segments", "whole"]
 _METHODS = "grid: square patches. bing: objectness. segments: groups of a backbone's tokens. whole: the image."
 

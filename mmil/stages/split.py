@@ -21,7 +21,7 @@ def split(
 ) -> Path:
     """Divide the labelled bags into train and test, keeping groups, copies and near-copies together.
 
-    Example: mmil split features.h5 --per-class 100 --seed 0 -o split.csv
+    Example: mmil split features.h5 --test-fraction 0.3 -o split.csv
     """
     with Store(store) as opened:
         catalog = opened.catalog
