@@ -68,7 +68,7 @@ def make_inputs(at: Path, per_class: int) -> None:
 
     rng, lines = np.random.default_rng(0), ["path,label,caption"]
     nouns: dict[str, str] = {}
-    for i, (label, picture) in enumerate(sample_pictures(per_class, seed=0)):
+    for i, (picture, _, label, _) in enumerate(sample_pictures(per_class, seed=0)):
         noun = nouns.setdefault(label, list(COLOURS)[len(nouns) % len(COLOURS)])
         picture.paste(COLOURS[noun], (0, 0, 60, 60))  # so that a backbone of random weights tells the classes apart
         picture.save(at / f"{i}.jpg")

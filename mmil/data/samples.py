@@ -1,15 +1,23 @@
-"""The demo's pictures: one small thing, named by the label, somewhere on a cluttered background.
+"""The demo's pictures: up to three things of one kind on a cluttered background, and a few wrong labels.
 
 They are cut from sample photographs that scikit-image ships, all CC0 or in the public domain.
 """
 
+import json
+import os
 from collections.abc import Iterator
 from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
+Box = tuple[int, int, int, int]
+
 WIDTH, HEIGHT = 320, 240
+EMPTY = "empty"
+MISLABELLED_ONE_IN = 40
 
 # The photograph, and the box around the thing in it.
 THINGS = {
@@ -22,18 +30,62 @@ THINGS = {
 BACKGROUNDS = ("brick.png", "grass.png", "gravel.png", "ihc.png", "moon.png", "hubble_deep_field.jpg")
 
 
-def sample_pictures(per_class: int, seed: int) -> Iterator[tuple[str, Image.Image]]:
-    """Yield each picture with its label."""
-    rng = np.random.default_rng(seed)
+class Sample(NamedTuple):
+    picture: Image.Image
+    shows: str  # a thing, or EMPTY
+    label: str  # differs from `shows` where the picture is mislabelled
+    boxes: list[Box]  # each thing is the disc within its box
+
+
+def sample_pictures(per_class: int, seed: int) -> Iterator[Sample]:
+    """So many pictures of each thing, and as many with none. A few of those with a thing are labelled as another."""
     backgrounds = [_photograph(name) for name in BACKGROUNDS]
-    for label, (name, box) in THINGS.items():
-        thing = _photograph(name).crop(box)
-        for _ in range(per_class):
+    things = {name: _photograph(file).crop(box) for name, (file, box) in THINGS.items()}
+    for kind, shows in enumerate((*things, EMPTY)):
+        for number in range(1, per_class + 1):
+            rng = np.random.default_rng([seed, kind, number])
             picture = _view(backgrounds[rng.integers(len(backgrounds))], rng)
-            for _ in range(2):  # clutter, so that being pasted is no clue
-                _paste(picture, _view(backgrounds[rng.integers(len(backgrounds))], rng), rng)
-            _paste(picture, thing, rng)
-            yield label, picture
+            places = _places(rng)
+            boxes = places[: rng.integers(1, len(places))] if shows in things else []
+            for box in places[len(boxes) :]:  # clutter, so that being pasted is no clue
+                _paste(picture, _view(backgrounds[rng.integers(len(backgrounds))], rng), box, rng)
+            for box in boxes:
+                _paste(picture, things[shows], box, rng)
+            wrong = shows in things and number % MISLABELLED_ONE_IN == 0
+            label = str(rng.choice([name for name in things if name != shows])) if wrong else shows
+            yield Sample(picture, shows, label, boxes)
+
+
+def write_samples(folder: Path, truth: Path, per_class: int) -> int:
+    """Write class folders, and the things' true outlines as a COCO file. Returns how many are in the wrong folder."""
+    images, annotations, mislabelled = [], [], 0
+    for number, (picture, shows, label, boxes) in enumerate(sample_pictures(per_class, seed=0)):
+        path = folder / label / f"{shows}-{number % per_class + 1:04}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        picture.save(path, quality=90)
+        images.append({"id": number, "file_name": os.path.relpath(path, truth.parent)})
+        annotations += [{"image_id": number, "category_id": [*THINGS].index(shows), **_disc(box)} for box in boxes]
+        mislabelled += label != shows
+    categories = [{"id": number, "name": name} for number, name in enumerate(THINGS)]
+    truth.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    return mislabelled
+
+
+def _disc(box: Box) -> dict[str, Any]:
+    side, angles = box[2] - box[0], np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    outline = box[:2] + side / 2 * (1 + np.column_stack([np.cos(angles), np.sin(angles)]))
+    return {"bbox": [*box[:2], side, side], "segmentation": [outline.round(1).ravel().tolist()]}
+
+
+def _places(rng: np.random.Generator) -> list[Box]:
+    """A square somewhere in each quarter of the picture, in random order."""
+    places = []
+    for quarter in rng.permutation(4).tolist():
+        side = int(rng.integers(70, 110))
+        x = quarter % 2 * WIDTH // 2 + int(rng.integers(WIDTH // 2 - side))
+        y = quarter // 2 * HEIGHT // 2 + int(rng.integers(HEIGHT // 2 - side))
+        places.append((x, y, x + side, y + side))
+    return places
 
 
 def _photograph(name: str) -> Image.Image:
@@ -48,8 +100,8 @@ def _view(photograph: Image.Image, rng: np.random.Generator) -> Image.Image:
     return photograph.resize((WIDTH, HEIGHT), box=(x, y, x + width, y + height))
 
 
-def _paste(picture: Image.Image, thing: Image.Image, rng: np.random.Generator) -> None:
-    side = int(rng.integers(70, 130))
+def _paste(picture: Image.Image, thing: Image.Image, box: Box, rng: np.random.Generator) -> None:
+    side = box[2] - box[0]
     thing = thing.resize((side, side)).rotate(rng.uniform(-25, 25), Image.Resampling.BILINEAR)
     if rng.random() < 0.5:
         thing = thing.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
@@ -57,6 +109,5 @@ def _paste(picture: Image.Image, thing: Image.Image, rng: np.random.Generator) -
         rng.uniform(0, 1.2)
     )
     mask = Image.new("L", (side, side))
-    ImageDraw.Draw(mask).ellipse((4, 4, side - 4, side - 4), fill=255)
-    corner = int(rng.integers(WIDTH - side)), int(rng.integers(HEIGHT - side))
-    picture.paste(thing, corner, mask.filter(ImageFilter.GaussianBlur(2)))
+    ImageDraw.Draw(mask).ellipse((1, 1, side - 2, side - 2), fill=255)
+    picture.paste(thing, box[:2], mask.filter(ImageFilter.GaussianBlur(1)))

@@ -7,24 +7,28 @@ from mmil.messages import log
 from mmil.options import Help, Jobs, stage
 from mmil.stages.run import Folder, run
 
+_PATCH_SIZES = "32,48,64"  # smaller than the things, so that masks can follow them
+
 
 @stage
 def demo(
     out: Folder = Path("mmil-demo"),
     *,
-    per_class: Annotated[int, Help("Pictures to make of each class.", least=3, most=10_000)] = 80,
+    per_class: Annotated[int, Help("Pictures to make of each class.", least=3, most=10_000)] = 50,
     jobs: Jobs = None,
 ) -> dict[str, Any]:
     """Run the whole chain on built-in pictures; needs no download.
 
     Example: mmil demo -o mmil-demo
     """
-    from mmil.data.samples import sample_pictures
+    from mmil.data.samples import EMPTY, write_samples
 
-    pictures = out / "demo-pictures"
-    for number, (label, picture) in enumerate(sample_pictures(per_class, seed=0)):
-        path = pictures / label / f"{number % per_class:04}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        picture.save(path, quality=90)
-    log.info(f"{pictures}: each picture shows the thing that its folder names, somewhere among clutter")
-    return run(pictures, out, features="paper", jobs=jobs)
+    pictures, truth = out / "demo-pictures", out / "demo-objects.json"
+    mislabelled = write_samples(pictures, truth, per_class)
+    log.info(f"{pictures}: mmil learns from the folders' names alone; the outlines in {truth.name} only score it")
+    figures = run(
+        pictures, out, features="paper", patch_sizes=_PATCH_SIZES, negative_label=EMPTY, truth=truth, jobs=jobs
+    )
+    if mislabelled:
+        log.info(f"{mislabelled} pictures are in the wrong folder on purpose: see the report's suspect labels")
+    return figures

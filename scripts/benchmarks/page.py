@@ -37,7 +37,7 @@ ACTIONS = {
 def made_up(folder: Path, count: int, classes: int) -> Path:
     """Each file ends in its own number, so that no two have one digest."""
     rng, photos = np.random.default_rng(0), []
-    for _, picture in sample_pictures(8, seed=0):
+    for picture, *_ in sample_pictures(8, seed=0):
         picture.resize(SIZE).save(folder / "photo.jpg", quality=40)
         photos.append((folder / "photo.jpg").read_bytes())
     true = rng.integers(classes, size=count)

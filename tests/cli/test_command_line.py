@@ -1,10 +1,12 @@
 import json
 import os
+import re
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import h5py
@@ -13,6 +15,8 @@ from helpers import arrays, assert_same_arrays, cli, read_csv
 
 import mmil
 from mmil.commands import COMMANDS
+from mmil.data.samples import write_samples
+from mmil.options import flag, options_of
 
 
 def test_the_chain_of_commands_equals_run(chain):
@@ -37,8 +41,20 @@ def test_the_chain_of_commands_equals_run(chain):
 
 
 def test_the_demo_learns():
-    lines = cli("demo", "--per-class", "25", env=os.environ).stdout.splitlines()
-    assert float(next(line for line in lines if line.startswith("accuracy")).split()[1]) > 60  # chance is 20
+    lines = cli("demo", "-o", "mmil-demo", "--per-class", "20", env=os.environ).stdout.splitlines()
+    assert float(next(line for line in lines if line.startswith("accuracy")).split()[1]) > 60  # chance is 17
+    assert float(next(line for line in lines if line.startswith("Dice")).split()[1]) > 40
+
+
+def test_the_demo_files_one_picture_in_forty_wrongly_and_outlines_what_it_shows():
+    assert write_samples(Path("pictures"), Path("truth.json"), 40) == 5
+    assert sum(not path.name.startswith(path.parent.name) for path in Path("pictures").glob("*/*")) == 5
+    truth = json.loads(Path("truth.json").read_text())
+    for thing in truth["annotations"]:
+        file = Path(truth["images"][thing["image_id"]]["file_name"])
+        assert file.is_file()
+        assert file.name.startswith(truth["categories"][thing["category_id"]]["name"])
+    assert set(Counter(thing["image_id"] for thing in truth["annotations"]).values()) == {1, 2, 3}
 
 
 def test_info_and_dump(chain):
@@ -61,10 +77,27 @@ def test_light_commands_load_no_heavy_library(chain, arguments):
     assert loaded.isdisjoint({"torch", "numba", "sklearn", "cv2", "scipy", "transformers"})
 
 
-def test_every_stage_is_a_function_with_an_example():
+def test_every_stage_is_a_command():
     assert {path.stem for path in Path(mmil.__file__).with_name("stages").glob("*.py")} == {"__init__", *COMMANDS}
-    for stage in (getattr(mmil, name) for name in COMMANDS):
-        assert f"Example: mmil {stage.__name__.strip('_').replace('_', '-')}" in stage.__doc__
+    listed = re.findall(r"^  (\w[\w-]*)  ", cli("--help").stdout, re.MULTILINE)
+    assert sorted(listed) == sorted(name.strip("_").replace("_", "-") for name in COMMANDS)
+    assert listed[:3] == ["demo", "run", "predict"]
+
+
+def test_help_gives_each_option_once_and_the_main_ones_first():
+    text = cli("run", "--help").stdout
+    listed = re.findall(r"^  (?:-o, )?(--[\w-]+)", text, re.MULTILINE)
+    assert sorted(listed) == sorted(["--out", "--json", *map(flag, options_of("run"))])
+    main = re.findall(r"^  (?:-o, )?(--[\w-]+)", text.split("Main options:")[1].split("\n\n")[0], re.MULTILINE)
+    assert main == [
+        "--out",
+        "--features",
+        "--negative-label",
+        "--corrections",
+        "--true-boxes",
+        "--min-recall",
+        "--json",
+    ]
 
 
 @pytest.mark.parametrize(

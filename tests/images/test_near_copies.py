@@ -16,7 +16,7 @@ from mmil.images.pictures import Picture
 
 @pytest.fixture(scope="module")
 def photos():
-    return [image for _, image in sample_pictures(6, 0)]
+    return [sample.picture for sample in sample_pictures(5, 0)]
 
 
 def looks(image, quality=90):
