@@ -15,7 +15,9 @@ class UnreadableError(Exception):
 def require_extra(module: str, extra: str, asker: str) -> None:
     """Refuse what `asker` names, such as an option, unless the optional `module` is installed."""
     if find_spec(module) is None:
-        raise InputError(f"{asker} needs a package that is not installed; run: pip install 'mmil[{extra}]'")
+        raise InputError(
+            f"{asker} needs a package that is not installed; in mmil's clone, run: pip install '.[{extra}]'"
+        )
 
 
 def some(names: Sequence[object], limit: int = 3) -> str:

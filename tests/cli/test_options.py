@@ -72,7 +72,7 @@ def test_a_reading_option_that_nothing_uses_is_refused_from_python_too(chain):
 
 def test_a_missing_extra_is_refused_before_any_work(chain, monkeypatch):
     monkeypatch.setattr(errors, "find_spec", lambda module: None)
-    with pytest.raises(mmil.InputError, match=r"--solver liblinear needs .* 'mmil\[liblinear\]'"):
+    with pytest.raises(mmil.InputError, match=r"--solver liblinear needs .* '\.\[liblinear\]'"):
         mmil.run(chain / "data", "out", features="paper", solver="liblinear")
     assert not Path("out").exists()
 
