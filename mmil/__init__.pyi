@@ -13,7 +13,7 @@ from mmil.models.results import Result as Result
 __version__: str
 _Path: TypeAlias = str | PathLike[str]
 
-def demo(out: _Path = ..., *, per_class: int = 80, jobs: int | None = None) -> dict[str, Any]:
+def demo(out: _Path = ..., *, per_class: int = 50, jobs: int | None = None) -> dict[str, Any]:
     """Run the whole chain on built-in pictures; needs no download."""
 
 def run(
