@@ -74,10 +74,10 @@ def test_options_reach_the_jobs_and_queued_jobs_are_not_submitted_again(regional
     try:
         ids = cli("run", regional / "data", *options, *resources).stdout.split()
         queue = slurm("squeue", "--noheader", "--sort", "i", "--format", "%i %P %l %m %b %E").splitlines()
-        assert queue[0].startswith(f"{ids[0]}_[0-2%3] other 1:30:00 3G gres:gpu:1")
-        assert f"afterok:{ids[0]}" in queue[1]
+        assert queue[0].startswith(f"{ids[0]} other 1:30:00 3G gres:gpu:1")  # which chooses the scale
+        assert queue[1].startswith(f"{ids[1]}_[0-2%3] other 1:30:00 3G gres:gpu:1 afterok:{ids[0]}")
         assert mmil.run(regional / "data", "out", features=tiny_backbone, executor="slurm") == {"jobs": ids}
-        assert len(slurm("squeue", "--noheader").splitlines()) == len(ids) == 4
+        assert len(slurm("squeue", "--noheader").splitlines()) == len(ids) == 5
     finally:
         slurm("scancel", "--partition", "other")
         drained()
