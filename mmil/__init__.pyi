@@ -25,6 +25,7 @@ def run(
     truth: _Path | None = None,
     truth_masks: _Path | None = None,
     disk: float | None = None,
+    no_captions: bool = False,
     executor: Literal["local", "slurm"] = "local",
     features: _Path = "dinov2-small",
     max_side: int | None = None,
@@ -71,8 +72,10 @@ def run(
     learning_rate: float | None = None,
     finetune: bool = False,
     blocks: int | None = None,
+    fusion: Literal["late", "pairs"] | None = None,
     labels_only: bool = False,
     cost: float | None = None,
+    kernel: Literal["linear", "gaussian"] | None = None,
     boxes: _Path | None = None,
     max_regions: int | None = None,
     threshold: float | None = None,
@@ -298,8 +301,10 @@ def train_classifier(
     learning_rate: float | None = None,
     finetune: bool = False,
     blocks: int | None = None,
+    fusion: Literal["late", "pairs"] | None = None,
     labels_only: bool = False,
     cost: float | None = None,
+    kernel: Literal["linear", "gaussian"] | None = None,
 ) -> Path:
     """Train a model on the training bags."""
 
@@ -372,8 +377,10 @@ def cross_validate(
     learning_rate: float | None = None,
     finetune: bool = False,
     blocks: int | None = None,
+    fusion: Literal["late", "pairs"] | None = None,
     labels_only: bool = False,
     cost: float | None = None,
+    kernel: Literal["linear", "gaussian"] | None = None,
 ) -> dict[str, Any]:
     """Fit and score on many splits, with every fitted stage refitted in each."""
 
@@ -424,7 +431,7 @@ def pair_regions(
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     jobs: int | None = None,
 ) -> Path:
-    """Give each image's keywords a box and a score."""
+    """Give each image's keywords their objects: boxes, masks and scores."""
 
 def report(
     stores: _Path | Iterable[_Path],

@@ -23,11 +23,11 @@ OPTION_GROUPS = {
     "Scoring against true objects": "truth truth_masks",
     "Features": "size tiles mid_layers crop max_side",
     "The classifier": (
-        "route classifier labels_only finetune blocks pooling hidden attention epochs learning_rate cost"
+        "route classifier labels_only finetune blocks pooling hidden attention epochs learning_rate cost kernel"
     ),
     "The codebook, for paper features": "clusters condition levels iterations lambda_ sigma portion solver tolerance",
     "Regions": "regions max_regions threshold patch_sizes stride",
-    "Keywords": "source neighbours keywords vocabulary word_vectors index nouns least_bags",
+    "Keywords": "no_captions fusion source neighbours keywords vocabulary word_vectors index nouns least_bags",
     "Web services": "dry_run max_calls cache host_rate",
     "This machine": "jobs device precision memory disk backbone shard",
     "Slurm": "executor shards partition time mem gpus gpu_partition account qos constraint requeue sbatch wait",

@@ -52,7 +52,7 @@ class Conditioning:
         out[:, : flat.shape[1]], out[:, flat.shape[1]] = narrow(flat), BIAS
 
 
-def fit(sample: np.ndarray, standardise: bool, jobs: int | None = None) -> Conditioning:
+def fit(sample: np.ndarray, standardise: bool, jobs: int | None = None, rank: int = RANK) -> Conditioning:
     """Learn from (n, D) float32 rows, which are overwritten. `standardise` first gives each column unit variance."""
     mean, scale = standardisation(sample)
     scale = scale if standardise else np.ones_like(scale)
@@ -62,6 +62,6 @@ def fit(sample: np.ndarray, standardise: bool, jobs: int | None = None) -> Condi
     with single_threaded_libraries():
         values, vectors = np.linalg.eigh(scatter / len(sample))
     values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1]
-    rank = min(RANK, len(values) - 1)
+    rank = min(rank, len(values) - 1)
     damped = values + values.mean() + 1e-30
     return Conditioning(mean, scale, np.ascontiguousarray(vectors[:, :rank].T), np.sqrt(damped[rank] / damped[:rank]))

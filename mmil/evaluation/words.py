@@ -11,7 +11,7 @@ from mmil.data.tags import Truth
 from mmil.evaluation.localisation import fixed_guesses
 from mmil.evaluation.summary import summary, units_of
 from mmil.geometry.boxes import iou
-from mmil.keywords.nouns import lemma_of
+from mmil.keywords.nouns import lemma_of, spelling_of
 from mmil.metrics.intervals import Figure
 
 
@@ -61,7 +61,7 @@ def _hits(truth: Truth, tops: dict[int, list[Pair]]) -> np.ndarray:
     hits = []
     for index, pairs in tops.items():
         tags = truth.tags[index]
-        named = [(tag, pair) for tag in tags for pair in pairs if pair.word in _names(tag, truth)]
+        named = [(tag, pair) for tag in tags for pair in pairs if spelling_of(pair.word) in _names(tag, truth)]
         boxes = [(pair.box, box) for tag, pair in named for image, box in tags[tag] if pair.box and image == pair.image]
         hits.append((bool(named), any(iou(np.array([ours]), np.array([true])) >= 0.5 for ours, true in boxes)))
     return np.array(hits)
@@ -69,4 +69,4 @@ def _hits(truth: Truth, tops: dict[int, list[Pair]]) -> np.ndarray:
 
 def _names(tag: str, truth: Truth) -> set[str]:
     words = {tag.lower(), *truth.synonyms.get(tag.lower(), ())}
-    return words | {lemma_of(word) for word in words if word.endswith("s")}
+    return {*map(spelling_of, words | {lemma_of(word) for word in words if word.endswith("s")})}

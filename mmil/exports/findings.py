@@ -11,7 +11,7 @@ import numpy as np
 from mmil.compute.threads import in_order
 from mmil.data.catalog import Image
 from mmil.errors import InputError, UnreadableError, some
-from mmil.geometry.masks import Objects
+from mmil.geometry.masks import Objects, decode_mask
 from mmil.images.pictures import Picture
 from mmil.messages import count, log, progress
 from mmil.options import Help, Jobs
@@ -52,12 +52,13 @@ class ImageFindings(NamedTuple):
 
 
 class Findings:
-    """An open store, read one image at a time. The objects of pairs and regions fill their boxes."""
+    """An open store, read one image at a time. Objects that have no masks, such as regions, fill their boxes."""
 
     def __init__(self, store: Store, options: ExportOptions) -> None:
         self.store, self.catalog, self.options = store, store.catalog, options
         self.root = (options.get("root") or Path(self.catalog.root)).resolve()
-        self.has_masks = store.kind == "predictions"
+        self.of_predictions = store.kind == "predictions"
+        self.has_masks = self.of_predictions or "instances/mask" in store.shapes()
         self.unfamiliar = unfamiliar_bags(store)
         self.passed_over: list[str] = []  # the images or slides that a format could not write
         self.places: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by path: its bags, and its position in each
@@ -74,7 +75,7 @@ class Findings:
     def classes(self) -> list[str]:
         """The names that the objects' classes index: a model's classes, the pairs' keywords, or "region"."""
         if self.store.kind != "pairs":
-            return model_classes(self.store) if self.has_masks else ["region"]
+            return model_classes(self.store) if self.of_predictions else ["region"]
         words = set[str]()
         for index in range(len(self.catalog.bags)):
             chosen = self.store.column("instances/score", index) >= (self.options.get("least_score") or 0)
@@ -85,7 +86,7 @@ class Findings:
         """Refuse a store that cannot hold objects, which an export would show as images with nothing in them."""
         if self.catalog.bags and not self.places:
             raise InputError(f"{self.store.path}: its bags are vectors, not images; for a slide's tiles, use geojson")
-        if self.has_masks and not self.store.recipe["predict"]["objects"]:
+        if self.of_predictions and not self.store.recipe["predict"]["objects"]:
             raise InputError(
                 f"{self.store.path}: holds scores but no objects; predict from images or features, with a MIL model"
             )
@@ -133,7 +134,7 @@ class Findings:
     def _objects_in(self, bag: int, position: int) -> Objects:
         if not self._last or self._last[0] != bag:
             rows = self.store.rows(bag)
-            found = Objects.from_rows(rows) if self.has_masks else self._boxes(rows)
+            found = Objects.from_rows(rows) if self.of_predictions else self._boxes(rows)
             self._last = bag, found.chosen(self.options.get("least_score"))
         return self._last[1].take(self._last[1].image == position)
 
@@ -146,4 +147,7 @@ class Findings:
         words = rows.get("instances/word", self.classes * len(boxes) if self.store.kind == "regions" else ())
         classes = np.array([self._column_of.get(word, -1) for word in words], int)  # -1 is never chosen
         scores = rows.get("instances/score", np.ones(len(boxes), np.float32))
-        return Objects(classes, scores, boxes, rows["instances/image"], classes >= 0, [_WHOLE_BOX] * len(boxes))
+        masks = [*map(decode_mask, rows.get("instances/mask", ()), rows.get("instances/mask_size", ()))]
+        return Objects(
+            classes, scores, boxes, rows["instances/image"], classes >= 0, masks or [_WHOLE_BOX] * len(boxes)
+        )

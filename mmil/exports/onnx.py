@@ -11,6 +11,7 @@ from mmil.errors import InputError, require_extra
 from mmil.features.backbones.extractor import Hardware
 from mmil.features.backbones.settings import has_tokens
 from mmil.images.decoding import Decoding
+from mmil.messages import log
 from mmil.models.decisions import Decision
 from mmil.models.kinds import model_in
 from mmil.models.mil_network.model import MilNetwork
@@ -47,7 +48,7 @@ def write(store: Store, out: Path, backbone: str | None) -> None:
 def _exportable(model: Model) -> MilNetwork:
     recipe = model.recipe
     for lacking, cause in (
-        (model.inputs.takes_keywords, "it needs keywords beside the pixels"),
+        (model.inputs.takes_keywords and "text" not in model.settings, "it needs keywords beside the pixels"),
         ("extract" not in recipe, "it takes imported vectors, not pixels"),
         ("backbone" not in recipe.get("extract", {}), "its paper features are no network; train on a backbone's"),
         ("propose" in recipe or not has_tokens(recipe), "its regions are proposed outside the network; leave them out"),
@@ -57,6 +58,8 @@ def _exportable(model: Model) -> MilNetwork:
         if lacking:
             raise InputError(f"{model.path}: cannot be exported to ONNX: {cause}")
     assert isinstance(model, MilNetwork)
+    if model.header.group("fusion"):
+        log.warning(f"{model.path}: ONNX takes pixels alone, so it gives the scores of an image without keywords")
     return model
 
 

@@ -39,7 +39,7 @@ def write(findings: Findings, folder: Path) -> None:
 
 
 def _caption(findings: Findings, found: ImageFindings) -> str:
-    if not findings.has_masks:
+    if not findings.of_predictions:
         return ""
     labels = label_names(findings.store.column("bags/predicted", found.bag)[0], findings.catalog)
     return "UNFAMILIAR: " * any(findings.mark(found.image.path).values()) + (", ".join(labels) or "nothing found")

@@ -60,7 +60,7 @@ def _parts(findings: Findings) -> list[str]:
     catalog, table = findings.catalog, findings.options.get("split")
     parts = parts_of(catalog, findings.store.path, SplitTable(table) if table else None)
     if parts is None or not (table or {"train", "test"} <= {*parts}):
-        found = findings.store.array("bags/predicted") if findings.has_masks else np.ones((len(catalog.bags), 1))
+        found = findings.store.array("bags/predicted") if findings.of_predictions else np.ones((len(catalog.bags), 1))
         labels = np.where(found > 0, 1, -1)
         unit = splits.units(replace(catalog, labels=labels))
         order = splits.drawing_order(catalog, unit, np.random.default_rng(0))

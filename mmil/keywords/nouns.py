@@ -6,7 +6,10 @@ import warnings
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from mmil.keywords.compounds import COMPOUNDS, WHOLES
+
 MAX_CHARACTERS = 10_000  # of one text
+_LONGEST = 4  # words of a compound
 _WORD = re.compile(r"[^\W\d_]+(?:['\u2019][^\W\d_]+)?|\d+\w*|[.,;:!?|()\n]")
 _ADDRESS = re.compile(r"\S+://\S+|www\.\S+|\S+@\S+|\.(?:jpe?g|png|gif|webp)\b", re.IGNORECASE)
 _ARTICLES = ("a", "an", "the", "his", "its", "their", "my", "your", "our", "another", "each")
@@ -47,7 +50,7 @@ def _tagger() -> Any:
 
 
 @lru_cache(maxsize=100_000)
-def nouns_of(text: str) -> tuple[Noun, ...] | None:
+def nouns_of(text: str, compounds: frozenset[str] = COMPOUNDS) -> tuple[Noun, ...] | None:
     """Each distinct noun, in order; None if the text is plainly not English.
 
     >>> [noun.lemma for noun in nouns_of("Two geese are riding on the buses near a monitor.")]
@@ -62,8 +65,16 @@ def nouns_of(text: str) -> tuple[Noun, ...] | None:
     found: dict[str, Noun] = {}
     # The lexicon gives each spelling its commonest tag, and takes most capitalised words for names.
     tagged = [*tagger.find_tags([token.lower() for token in tokens]), (".", ".")]
+    end = 0  # of the last compound
     for i, token in enumerate(tokens):
         word, tag = tagged[i]
+        if i < end:
+            continue
+        if compound := _compound_at([word for word, _ in tagged[i : i + _LONGEST]], compounds):
+            end = i + len(compound.split())
+            for lemma in (compound,) if compound in WHOLES else (compound, compound.split()[-1]):
+                found.setdefault(lemma, Noun(lemma, False))
+            continue
         if len(word) < 2 or not word.isalpha() or not word.isascii() or not _is_noun(tag, tagged[i - 1], tagged[i + 1]):
             continue
         named = word not in tagger.lexicon and (token[0].isupper() or word.title() in tagger.lexicon)
@@ -73,11 +84,28 @@ def nouns_of(text: str) -> tuple[Noun, ...] | None:
     return tuple(found.values())
 
 
+def _compound_at(words: list[str], compounds: frozenset[str]) -> str | None:
+    """The longest that these words begin with, in the singular or the plural."""
+    starts = (" ".join(words[:length]) for length in range(len(words), 1, -1) if words[0] in _first_words(compounds))
+    return next((form for start in starts for form in (lemma_of(start), start) if form in compounds), None)
+
+
+@cache
+def _first_words(compounds: frozenset[str]) -> set[str]:
+    return {compound.split()[0] for compound in compounds}
+
+
 def lemma_of(word: str) -> str:
-    """An English word's dictionary form, in lower case."""
+    """The dictionary form of an English word, or of a compound's last word, in lower case."""
     import simplemma
 
-    return simplemma.lemmatize(word, "en").lower()
+    before, space, last = word.rpartition(" ")
+    return (before + space + simplemma.lemmatize(last or word, "en")).lower()
+
+
+def spelling_of(name: str) -> str:
+    """What "Dining_Table", "diningtable" and "dining table" have in common."""
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _is_noun(tag: str, before: tuple[str, str], after: tuple[str, str]) -> bool:

@@ -21,3 +21,12 @@ service shape size smile speed stand state stop story style system trip use walk
 """
 
 UNSEEN = frozenset((_ABOUT_THE_PICTURE + _AMOUNTS_AND_KINDS + _TIMES_AND_PLACES + _IDEAS_AND_ACTS).split())
+
+# These can be seen, but a model that learns one from captions mostly finds the object that stands in it.
+_SCENERY = """
+air airport barn bathroom beach bedroom city countryside desert dirt dock farm field floor forest garage garden grass
+ground harbor highway hill home kitchen lake lawn lot meadow mountain ocean office park pasture path railroad railway
+restaurant river road room runway sand sea shore sidewalk sky snow station street tarmac town track trail wall water
+wood yard
+"""
+SCENERY = frozenset(_SCENERY.split())

@@ -33,13 +33,15 @@ def vector_settings(file: Path | None) -> dict[str, Any]:
 
 
 class WordVectors:
-    """Loads with the first word. A word that a file lacks gets zeros."""
+    """Loads with the first word. A word that a file lacks gets zeros, and a compound the sum of its words."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings, self._loading = settings, threading.Lock()
         self._vector: Callable[[str], np.ndarray] | None = None
 
     def __call__(self, words: list[str]) -> np.ndarray:
+        if not words:
+            return np.zeros((0, DIMENSION), np.float16)
         with self._loading:
             if self._vector is None:
                 self._vector = cache(self._from_file() if "file" in self._settings else self._from_model())
@@ -59,7 +61,9 @@ class WordVectors:
         table = read_vectors(path)
         sample = np.array([vector for vector, _ in zip(table.values(), range(_COMMONEST), strict=False)], np.float32)
         mean, axes = projection(sample) if sample.shape[1] > DIMENSION else (0, np.eye(DIMENSION, sample.shape[1]))
-        return lambda word: axes @ (table[word] - mean) if word in table else np.zeros(DIMENSION)
+        return lambda word: sum(
+            (axes @ (table[part] - mean) for part in word.split() if part in table), np.zeros(DIMENSION)
+        )
 
 
 def text_model(revision: str | None) -> Callable[[str], np.ndarray]:

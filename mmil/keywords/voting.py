@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from mmil.keywords.compounds import COMPOUNDS
 from mmil.keywords.nouns import nouns_of
 
 
@@ -38,7 +39,9 @@ class Keyword(NamedTuple):
     documents: list[str]
 
 
-def vote(matches: Sequence[Match], vocabulary: Collection[str] | None, limit: int) -> tuple[list[Keyword], int]:
+def vote(
+    matches: Sequence[Match], vocabulary: Collection[str] | None, limit: int, compounds: frozenset[str] = COMPOUNDS
+) -> tuple[list[Keyword], int]:
     """The best keywords, and how many passages were left out as not English.
 
     A match gives a noun its own weight times the root of the share of its text's weight that has the noun.
@@ -47,7 +50,8 @@ def vote(matches: Sequence[Match], vocabulary: Collection[str] | None, limit: in
     documents: dict[str, dict[str, None]] = defaultdict(dict)
     common, foreign = set(), 0
     for match in matches:
-        english = [(passage, nouns) for passage in match.passages if (nouns := nouns_of(passage.text)) is not None]
+        each = ((passage, nouns_of(passage.text, compounds)) for passage in match.passages)
+        english = [(passage, nouns) for passage, nouns in each if nouns is not None]
         foreign += len(match.passages) - len(english)
         shares: dict[str, float] = defaultdict(float)
         whole = sum(passage.weight for passage, _ in english)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,8 @@ class ModelInputs:
         if one_array or isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
             raise InputError("predict takes a list; for one input, write `result, = model.predict([input])`")
         inputs = list(inputs)
-        if self.takes_keywords and (captions is None) == (not options.get("source")):
+        crawl, sources = self._recipe.get("crawl-keywords", {}), (captions is not None) + bool(options.get("source"))
+        if self.takes_keywords and (sources > 1 or (not sources and _is_searched(crawl))):
             raise InputError(f"{self._path}: needs keywords; give either each image's captions or the source to search")
         if captions is not None and (not self.takes_keywords or len(captions) != len(inputs)):
             raise InputError("captions are for a model that was trained with keywords, and need one entry an image")
@@ -163,7 +165,7 @@ class ModelInputs:
             yield source
             return
         crawl = self._recipe["crawl-keywords"]
-        searched = crawl["search"] or crawl.get("service")
+        searched = _is_searched(crawl)
         if keyword_source.source and not searched:
             raise InputError(f"{self._path}: learnt from images' own captions; leave --source out")
         if searched and not keyword_source.source:
@@ -171,6 +173,11 @@ class ModelInputs:
         vocabulary = {*self._header.learnt["vocabulary/word"]} if crawl["vocabulary"] else None
         with crawled(source, crawl, vocabulary, keyword_source, self._hardware, jobs) as bags:
             yield bags
+
+
+def _is_searched(crawl: dict[str, Any]) -> bool:
+    """Whether keywords of these settings come from similar images, and not from an image's own captions."""
+    return bool(crawl["search"] or crawl.get("service"))
 
 
 def _features_beside_images(sources: list[Source]) -> Store | None:

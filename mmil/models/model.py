@@ -87,8 +87,8 @@ class Model(ABC):
     ) -> list[Result]:
         """One result for each of `images`: paths, PIL images or RGB arrays, or (n, D) arrays for imported bags.
 
-        Several images are spread over `jobs` threads. A model that was trained with keywords also needs each image's
-        `captions`, or the `source` to search, with `index`, `cache` and `max_calls` as for `mmil crawl-keywords`.
+        Several images are spread over `jobs` threads. A model that was trained with keywords takes each image's
+        `captions`, or needs the `source` to search, with `index`, `cache` and `max_calls` as for `mmil crawl-keywords`.
         An input that cannot be used raises an InputError that names it.
         """
         keyword_options = KeywordOptions(
@@ -324,13 +324,11 @@ class Model(ABC):
     def ranks_words(self) -> bool:
         return self._words is not None
 
-    def word_classes(self, words: np.ndarray) -> np.ndarray:
-        """(words, C): how surely each word names each class."""
+    def word_classes(self, words: np.ndarray, names_only: bool = False) -> np.ndarray:
+        """(words, C): how surely each word tells of each class; with `names_only`, 0 if it merely goes with it."""
         assert self._words
-        return self._words.of(words)
+        return self._words.of(words, names_only)
 
-    def ranked_words(self, rows: Arrays, prior: np.ndarray | float = 1) -> list[tuple[int, int, float]]:
-        """(keyword, class, score) by their indices, best first, from `prediction_rows`. `prior` weighs classes."""
-        return rank_words(
-            self.word_classes(rows["keywords/word"]) * prior, rows["bags/scores"], rows["keywords/weight"]
-        )
+    def ranked_words(self, rows: Arrays) -> list[tuple[int, int, float]]:
+        """(keyword, class, score) by their indices, best first, from `prediction_rows`."""
+        return rank_words(self.word_classes(rows["keywords/word"]), rows["bags/scores"], rows["keywords/weight"])

@@ -36,10 +36,15 @@ class ModelOptions(TypedDict, total=False):
     learning_rate: Annotated[float | None, Help("The first step size. Default: 0.002 to 0.005.", least=1e-9, most=1)]
     finetune: Annotated[bool, Help("Then train the backbone's last blocks too, from the images.", default=False)]
     blocks: Annotated[int | None, Help(f"How many blocks --finetune trains. Default: {BLOCKS}.", least=1)]
+    fusion: Annotated[
+        Literal["late", "pairs"] | None,
+        Help("How keywords join regions: as far as they help held-out bags (late, the default), or as in the paper."),
+    ]
     labels_only: Annotated[bool, Help("Learn no objects, and look no closer for them: faster.", default=False)]
     cost: Annotated[
         float | None, Help("The SVM's C. Default: cross-validated on the training bags.", least=1e-6, most=1e6)
     ]
+    kernel: Annotated[Literal["linear", "gaussian"] | None, Help("mi-SVM's kernel. Default: linear.")]
 
 
 class TrainsOn(NamedTuple):
@@ -49,11 +54,19 @@ class TrainsOn(NamedTuple):
     keywords: bool = False
     tokens: bool = False  # a backbone's token grids
     imported: bool = False
+    joint: bool = False  # features and keywords
 
     @classmethod
     def of(cls, header: Header) -> Self:
         recipe = header.recipe
-        return cls(header.kind == "encodings", "crawl-keywords" in recipe, has_tokens(recipe), "import" in recipe)
+        keywords = "crawl-keywords" in recipe
+        return cls(
+            header.kind == "encodings",
+            keywords,
+            has_tokens(recipe),
+            "import" in recipe,
+            keywords and "extract" in recipe,
+        )
 
 
 class Resources(NamedTuple):

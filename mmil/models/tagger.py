@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,8 @@ from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group, from_group
 from mmil.errors import InputError, some
 from mmil.features.backbones.extractor import Hardware
+from mmil.features.scaling import unit
+from mmil.keywords.synonyms import companions
 from mmil.keywords.unseen import UNSEEN
 from mmil.messages import count, log
 from mmil.metrics.ranking import auroc, average_precision
@@ -26,6 +28,14 @@ from mmil.stores.reading import Store
 
 PRESENT, ABSENT = 0.2, 0.05  # a keyword's weight from which it is a label, and below which it is none
 _LEAST_AUROC = 0.7
+VERSION = 2  # raise it with any change to the nouns that are kept
+
+
+@dataclass
+class NounTraining(Training):
+    """Training bags whose classes are nouns."""
+
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)  # each noun's
 
 
 def noun_training(
@@ -56,7 +66,12 @@ def noun_training(
         )
     classes = [word for word in column if usable[column[word]]]
     catalog = replace(features.catalog.take(indices), classes=classes, labels=labels[:, usable], negative_label="")
-    return record_training(features, indices, catalog, parts)
+    vectors = {
+        w: v for bag in bags for w, v in zip(bag["keywords/word"], bag["keywords/vector"], strict=True) if w in column
+    }
+    return NounTraining(
+        features, indices, catalog, record_training(features, indices, catalog, parts).history, vectors=vectors
+    )
 
 
 @dataclass
@@ -76,7 +91,7 @@ class Tagger(MilNetwork):
     @classmethod
     def header_for_nouns(cls, training: Training, keywords: dict[str, Any], seed: int) -> Header:
         """`header_for`, with the settings of the keywords that label the bags."""
-        settings = {"model": cls.name} | network_settings(training, {}, seed)
+        settings = {"model": cls.name, "version": VERSION} | network_settings(training, {}, seed)
         return training.header("model", "train-classifier", settings | {"exclusive": False, "keywords": keywords})
 
     @classmethod
@@ -92,6 +107,13 @@ class Tagger(MilNetwork):
         if not kept.all():
             lost = nouns[~kept].tolist()
             log.info(f"leaving out {count(len(lost), 'noun')} that could not be learnt ({some(lost, 8)})")
+        if "extent/weights" in learnt:
+            assert isinstance(training, NounTraining)
+            vectors, looks = np.array([training.vectors[noun] for noun in nouns]), unit(learnt["extent/weights"].T)
+            others = companions(nouns[kept].tolist(), vectors[kept], (labels > 0).sum(axis=0)[kept], looks[kept])
+            if lost := nouns[kept][others].tolist():
+                log.info(f"leaving out {count(len(lost), 'noun')} whose objects have a better name ({some(lost, 8)})")
+            kept[kept] = ~others
         quality = NounQuality((labels > 0).sum(axis=0)[kept], ap[kept], areas[kept])
         catalog = replace(training.catalog, classes=nouns[kept].tolist(), labels=labels[:, kept])
         learnt = _of_classes(learnt, kept) | as_group(quality, "nouns")
@@ -105,7 +127,7 @@ class Tagger(MilNetwork):
     def ranks_words(self) -> bool:
         return True
 
-    def word_classes(self, words: np.ndarray) -> np.ndarray:
+    def word_classes(self, words: np.ndarray, names_only: bool = False) -> np.ndarray:
         return (words[:, None] == np.array(self.classes, object)) * self.quality.ap
 
     def describe(self) -> dict[str, Sequence[Any]]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -46,6 +48,14 @@ class WithKeywords:
                 raise InputError(
                     f"{self.keywords.path} does not belong with {self.path}: {bag.name} is another image there"
                 )
+
+    def keywords_alone(self) -> Self:
+        """The same bags, without their features."""
+        alone, sizes = copy(self), np.append(np.diff(self.keywords.offsets["instances"]), 0)
+        alone._base = self.keywords
+        alone.header = replace(self.header, recipe={"crawl-keywords": self.header.recipe["crawl-keywords"]})
+        alone.offsets = {"instances": np.cumsum([0, *sizes[[self._rows.get(name, -1) for name in self.catalog.names]]])}
+        return alone
 
     def identify(self, index: int) -> Bag:
         return self._base.identify(index)

@@ -72,7 +72,9 @@ def has_captions(catalog: Catalog) -> bool:
 
 def read_vocabulary(path: Path) -> set[str]:
     """The entries of the file that --vocabulary names, in lower case."""
-    words = {line.strip(' \t",;').lower() for line in read_text(path).splitlines()} - {""}
-    if not any(word.isalpha() for word in words):
+    words = {
+        " ".join(line.strip(' \t",;').lower().replace("-", " ").split()) for line in read_text(path).splitlines()
+    } - {""}
+    if not any(word.replace(" ", "").isalpha() for word in words):
         raise InputError(f"{path}: has no words; give one noun a line")
     return words

@@ -13,6 +13,7 @@ from mmil.engine.sharding import Sharded
 from mmil.errors import InputError, UnreadableError
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, has_tokens
+from mmil.keywords.compounds import COMPOUNDS, WHOLES
 from mmil.keywords.vectors import WordVectors
 from mmil.keywords.voting import Match, Passage, SearchResult, vote
 from mmil.sources.corpus import CorpusSearch, build_index
@@ -57,12 +58,14 @@ class Keywords(Derived):
         self.images = proposed(images, {"method": "whole"}, hardware) if images.header.kind == "images" else images
         self.texts, self._settings, self._vocabulary = texts, settings, vocabulary
         self._vectors = WordVectors(settings["vectors"])
+        known = COMPOUNDS if vocabulary is None else WHOLES | {word for word in vocabulary if " " in word}
+        self._compounds = known if settings["version"] > 1 else frozenset()  # as a model's own keywords were found
         recipe = images.header.recipe | {"crawl-keywords": settings}
         super().__init__(self.images, Header("keywords", recipe), self._keywords, texts.waiting)
 
     def _keywords(self, item: Item) -> Arrays:
         found = self.texts.find(item)
-        keywords, foreign = vote(found.matches, self._vocabulary, self._settings["keywords"])
+        keywords, foreign = vote(found.matches, self._vocabulary, self._settings["keywords"], self._compounds)
         if found.unfinished and not keywords:
             raise UnreadableError(found.cause)
         rows = item.rows | {

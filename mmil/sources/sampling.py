@@ -87,7 +87,7 @@ class TrainingRows:
         self.offsets = np.cumsum([0, *within_budget(counts, int(min(by_memory, most_values / self.dimension)))])
         self.record = {"instances": int(counts.sum()), "instances_used": int(self.offsets[-1])}
 
-    def load(self, condition: bool, jobs: int | None) -> tuple[np.ndarray, "Conditioning | None"]:
+    def load(self, condition: bool, jobs: int | None, flatten: bool = True) -> tuple[np.ndarray, "Conditioning | None"]:
         """The padded float16 rows, and with `condition` the conditioning that was learnt and applied to them."""
         from mmil.codebooks import conditioning
 
@@ -96,7 +96,7 @@ class TrainingRows:
         fitted = None
         if condition:
             sample = self._sampler.sample(_CONDITIONING_ROWS, _CONDITIONING_BAGS, jobs)["features"]
-            fitted = conditioning.fit(sample, "import" in self._store.recipe, jobs)
+            fitted = conditioning.fit(sample, "import" in self._store.recipe, jobs, conditioning.RANK * flatten)
             del sample
         # The import takes as long as learning a class.
         return alongside(partial(self._read, fitted, jobs), partial(import_module, "sklearn.cluster"), jobs), fitted

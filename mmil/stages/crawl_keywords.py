@@ -31,7 +31,7 @@ from mmil.stores.contents import Arrays, Header, Item
 from mmil.stores.reading import Store
 from mmil.web.names import KEYS
 
-VERSION = 1  # raise it with any change to the nouns or their weights
+VERSION = 2  # raise it with any change to the nouns or their weights
 
 
 @stage
@@ -105,8 +105,8 @@ def _planned_calls(out: Path, bags: int, uncached: int, source: KeywordSource) -
 
 def _vocabulary_with_lemmas(path: Path) -> list[str]:
     words = read_vocabulary(path)
-    if phrases := sorted(word for word in words if not word.isalpha()):
-        log.warning(f"{path}: keywords are single words, so none will match {some(phrases)}")
+    if odd := sorted(word for word in words if not word.replace(" ", "").isalpha()):
+        log.warning(f"{path}: keywords are made of letters, so none will match {some(odd)}")
     return sorted(words | {lemma_of(word) for word in words})
 
 

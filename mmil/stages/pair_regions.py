@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-
 from mmil.compute.checkpoints import Checkpoint
 from mmil.engine.per_bag import write_store
 from mmil.errors import InputError
@@ -15,6 +13,7 @@ from mmil.messages import count, log
 from mmil.models.kinds import load
 from mmil.models.model import Model
 from mmil.models.options import Resources
+from mmil.models.pairs import VERSION, pair_rows
 from mmil.models.tagger import Tagger, noun_training
 from mmil.options import (
     MEMORY,
@@ -57,7 +56,7 @@ def pair_regions(
     precision: Precision = "auto",
     jobs: Jobs = None,
 ) -> Path:
-    """Give each image's keywords a box and a score.
+    """Give each image's keywords their objects: boxes, masks and scores.
 
     Example: mmil pair-regions features.h5 keywords.h5 --save-model tagger.h5 -o pairs.h5
     """
@@ -69,7 +68,7 @@ def pair_regions(
     hardware, inputs = Hardware(device, precision), [features, keywords, model, split]
     with Store(features, "features") as regions, Store(keywords, "keywords") as words:
         joined = WithKeywords(regions, words)
-        settings: dict[str, Any] = {"keywords": joined.header.recipe["crawl-keywords"]}
+        settings: dict[str, Any] = {"keywords": joined.header.recipe["crawl-keywords"], "version": VERSION}
         if model:
             loaded = load(model, device=device, precision=precision)
             if not (loaded.inputs.takes_features and loaded.ranks_words):
@@ -108,25 +107,4 @@ def _tagger(
 
 
 def _pairs(item: Item, model: Model) -> Arrays:
-    item = item._replace(rows=model.prediction_rows(item, locate=True))
-    ranked = [row for row in model.ranked_words(item.rows, _box_merit(item, model)) if row[2] > 0]
-    keywords, columns = (np.array([row[i] for row in ranked], int) for i in (0, 1))
-    return {
-        "instances/word": item.rows["keywords/word"][keywords],
-        "instances/score": np.array([row[2] for row in ranked], np.float32),
-        "instances/boxes": item.rows["bags/boxes"][0, columns].astype(np.int32),
-        "instances/image": item.rows["bags/image"][0, columns].astype(np.int32),
-    }
-
-
-def _box_merit(item: Item, model: Model) -> np.ndarray:
-    """From 0 to 1 for each class: tiny boxes are often wrong, and a noun seen all along the border is scenery."""
-    rows, sizes = item.rows, np.array([image.size for image in item.bag.images])
-    boxes = rows["bags/boxes"][0]
-    merit = np.minimum(1, ((boxes[:, 2:] - boxes[:, :2]) / sizes[rows["bags/image"][0]]).prod(axis=1) / 0.4) ** 0.1
-    regions, evidence = rows["instances/boxes"], rows["instances/scores"]
-    on_border = (regions[:, :2] == 0).any(axis=1) | (regions[:, 2:] == sizes[rows["instances/image"]]).any(axis=1)
-    if isinstance(model, Tagger) and 0 < on_border.sum() < len(regions):
-        contrast = np.maximum(0.1, evidence.max(axis=0) - evidence[on_border].mean(axis=0))
-        merit *= np.sqrt(np.minimum(1, contrast / 30))
-    return merit
+    return pair_rows(item._replace(rows=model.prediction_rows(item, locate=True)), model)

@@ -35,6 +35,9 @@ def run(
     truth: TrueObjects = None,
     truth_masks: TrueMasks = None,
     disk: Annotated[float | None, Help(_DISK, above=0, most=1e9, metavar="GB")] = None,
+    no_captions: Annotated[
+        bool, Help("Learn from labelled images alone, even where their captions would help.")
+    ] = False,
     executor: Annotated[Literal["local", "slurm"], Help("slurm submits the stages as jobs.")] = "local",
     **options: Any,
 ) -> dict[str, Any]:
@@ -55,7 +58,7 @@ def run(
     with results.marked():
         reading, negative_label = cast(DataOptions, options), options.get("negative_label")
         with open_data(data, reading, negative_label, "regions") as source:
-            plan = Plan(data, source.catalog, results, route, regions, options)
+            plan = Plan(data, source.catalog, results, route, regions, options, no_captions)
         if disk and plan.learns_tagger:
             raise InputError(f"--disk is for labelled images; {data} has none, so it trains a tagger on all of them")
         if executor == "local":

@@ -1,4 +1,4 @@
-"""mi-SVM (Andrews, Tsochantaridis and Hofmann, NIPS 2002), linear, for one class.
+"""mi-SVM (Andrews, Tsochantaridis and Hofmann, NIPS 2002), for one class. `gaussian` gives it a kernel.
 
 Every instance of a positive bag starts positive. An SVM is fitted, those instances take its labels, with
 each bag's best kept positive, and this repeats until hardly any label changes.

@@ -38,6 +38,7 @@ from mmil.workflow.steps import Step
 _FEATURES = ("propose", "extract")
 _CLASSIFIER = ("split", *FITTED)
 _TAGGER = ("crawl_keywords", "pair_regions")
+_OF_CAPTIONS = ("keywords", "vocabulary", "word_vectors")
 STAGES = ("extract", *_CLASSIFIER, "propose", *_TAGGER)  # whose options `run` takes; of namesakes, the first counts
 
 
@@ -51,6 +52,7 @@ class Plan:
     route: str | None
     regions: str | None
     options: dict[str, Any]
+    no_captions: bool = False
     steps: list[Step] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
@@ -66,6 +68,14 @@ class Plan:
     def learns_tagger(self) -> bool:
         """With no labels, the classes are the nouns of the images' text."""
         return not self.catalog.labelled.any() and bool(has_captions(self.catalog) or self.options.get("source"))
+
+    @property
+    def _takes_captions(self) -> bool:
+        """Whether a network is to be offered the labelled images' captions. Its held-out folds decide on them."""
+        network = self.options.get("classifier") in (None, MilNetwork.name) and not self.options.get("finetune")
+        return (
+            network and not self.no_captions and has_captions(self.catalog.take(np.flatnonzero(self.catalog.labelled)))
+        )
 
     @property
     def _paper_features(self) -> bool:
@@ -156,8 +166,17 @@ class Plan:
             self._add("propose", self.data, out=(images := self.results.store("regions")), options=proposal)
         self._add("extract", images, out=self.results.store("features"), options=extraction)
 
+    def _add_keywords(self) -> Path:
+        if vocabulary := self.options.get("vocabulary"):
+            read_vocabulary(vocabulary)
+        vector_settings(self.options.get("word_vectors"))
+        features, keywords = map(self.results.store, ("features", "keywords"))
+        self._add("crawl_keywords", features, out=keywords, options=self.options)
+        return keywords
+
     def _add_tagger(self) -> None:
-        unused = ["route"] * bool(self.route) + changed_options(self.options, _CLASSIFIER, (*_TAGGER, "extract"))
+        unused = ["route"] * bool(self.route) + ["no_captions"] * self.no_captions
+        unused += changed_options(self.options, _CLASSIFIER, (*_TAGGER, "extract"))
         unused += [name for name, value in self._only("truth", "truth_masks").items() if value]
         if unused:
             raise InputError(f"{flag(unused[0])} is for labelled images; {self.data} has none, so it trains a tagger")
@@ -165,11 +184,8 @@ class Plan:
             self.data, self.catalog, self.options.get("neighbours", NEIGHBOURS)
         )
         parts_of(self.catalog, self.data, self._table(self.options.get("split")))
-        if vocabulary := self.options.get("vocabulary"):
-            read_vocabulary(vocabulary)
-        vector_settings(self.options.get("word_vectors"))
-        features, keywords, model, pairs = map(self.results.store, ("features", "keywords", "model", "pairs"))
-        self._add("crawl_keywords", features, out=keywords, options=self.options)
+        keywords = self._add_keywords()
+        features, model, pairs = map(self.results.store, ("features", "model", "pairs"))
         self._add("pair_regions", features, keywords, out=pairs, options=self.options | {"save_model": model})
         self.steps.append(Step(nouns_learnt, (model,), None, {}))
         self._add_predictions()
@@ -177,13 +193,15 @@ class Plan:
 
     def _add_classifier(self) -> None:
         self.catalog.require_labels(self.data)
-        if unused := changed_options(self.options, _TAGGER, but=(*_FEATURES, *_CLASSIFIER)):
+        route = choose_route(self.route, self._paper_features, self.options)
+        joint = route == "network" and self._takes_captions
+        taken = {name: value for name, value in self.options.items() if not (joint and name in _OF_CAPTIONS)}
+        if unused := changed_options(taken, _TAGGER, but=(*_FEATURES, *_CLASSIFIER)):
             raise InputError(
                 f"{flag(unused[0])} is for images without labels; `train-classifier` takes keywords beside labels"
             )
-        route = choose_route(self.route, self._paper_features, self.options)
         tokens = not self._paper_features and not self.options.get("crop")
-        kind = choose_kind(self.options, TrainsOn(encodings=route == "codebook", tokens=tokens))
+        kind = choose_kind(self.options, TrainsOn(route == "codebook", joint, tokens, joint=joint))
         if not (self._backbone or kind is MilNetwork):
             self._refuse_accelerators()
         if route == "codebook":
@@ -196,7 +214,8 @@ class Plan:
         split = {"split": self._add_split()}
         if tokens and kind is MilNetwork:
             self._add_scale(None if self.steps[-1].name == "split" else split["split"])
-        self.steps += fitting_steps([self.results.store("features")], self.results.path, route, self.options | split)
+        stores = [self.results.store("features"), *([self._add_keywords()] if joint else [])]
+        self.steps += fitting_steps(stores, self.results.path, route, self.options | split)
         trained_on = self.steps[-1].inputs[0]
         self._add_predictions()
         predictions = [self.results.store("predictions")]

@@ -44,7 +44,8 @@ with tempfile.TemporaryDirectory() as name:
     for seed in (2, 1, 0):
         for kind, stores in (("region", [features]), ("joint", [features, keywords])):
             model = folder / f"{kind}.h5"
-            seconds[kind].append(mmil_afresh("train-classifier", *stores, "--seed", seed, out=model).seconds)
+            options = ["--seed", seed, *["--fusion", "pairs"] * (kind == "joint")]
+            seconds[kind].append(mmil_afresh("train-classifier", *stores, *options, out=model).seconds)
             table = mmil.predict(stores, folder / "predictions.csv", model=model)
             scores[kind].append(
                 np.loadtxt(table, delimiter=",", skiprows=1, usecols=2 + np.arange(labels.shape[1]))[tested]

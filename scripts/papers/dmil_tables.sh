@@ -26,6 +26,6 @@ for pooling in ${POOLINGS:-none max avg log}; do
   score "region-$pooling" "$out/features.h5" -- --pooling "$pooling"
   if [ -n "${CORPUS:-}" ]; then
     score "keyword-$pooling" "$out/keywords.h5" -- --pooling "$pooling"
-    score "joint-$pooling" "$out/features.h5" "$out/keywords.h5" -- --pooling "$pooling"
+    score "joint-$pooling" "$out/features.h5" "$out/keywords.h5" -- --pooling "$pooling" --fusion pairs
   fi
 done

@@ -19,6 +19,7 @@ from mmil.data.corpora import Corpus
 from mmil.keywords import search
 from mmil.keywords.nouns import nouns_of
 from mmil.keywords.pages import Page
+from mmil.keywords.synonyms import are_synonyms, companions
 from mmil.keywords.vectors import WordVectors, vector_settings
 from mmil.keywords.voting import Match, Passage, vote
 
@@ -26,7 +27,7 @@ from mmil.keywords.voting import Match, Passage, vote
 @pytest.mark.parametrize(
     ("text", "nouns"),
     [
-        ("A man rides a horse past two sheep and a TV monitor.", "man horse sheep tv monitor"),
+        ("A man rides a horse past two sheep and a TV stand.", "man horse sheep tv stand"),
         ("Women With Their Children's Bikes", "woman child bike"),
         ("dog, sofa, stand, glasses", "dog sofa stand glass"),
         ("see https://example.org/cats IMG_0042.jpg", ""),
@@ -34,6 +35,32 @@ from mmil.keywords.voting import Match, Passage, vote
 )
 def test_nouns(text, nouns):
     assert [noun.lemma for noun in nouns_of(text)] == nouns.split()
+
+
+def test_compounds():
+    nouns = nouns_of("Two Fire Engines, a teddy-bear on dining tables, and a fire. Engines.")
+    assert [noun.lemma for noun in nouns] == ["fire engine", "teddy bear", "dining table", "table", "fire", "engine"]
+
+
+def test_a_vocabulary_adds_compounds(tmp_path):
+    photo("a.png", [], 0)
+    table = write_csv("t.csv", ("path", "caption"), ("a.png", "Heat affected zones by a hot dog and a dining table"))
+    (tmp_path / "nouns.txt").write_text("Heat-affected  zone\ndog\ntable")
+    keywords = mmil.crawl_keywords(table, "k.h5", vocabulary="nouns.txt", word_vectors=write_vectors("v.txt"))
+    assert arrays(keywords)["instances/word"].tolist() == ["heat affected zone", "table"]
+
+
+def test_synonyms_are_told_from_words_that_go_together():
+    words = ["cat", "kitten", "camera", "train", "track", "freight train", "train station", "man", "woman", "hat"]
+    vectors = WordVectors(vector_settings(None))(words)
+    found = [np.flatnonzero(are_synonyms(words, vectors, first)).tolist() for first in (0, 3, 7)]
+    assert found == [[0, 1], [3, 5], [7, 8]]
+
+
+def test_an_object_keeps_only_its_own_names():
+    words = ["cat", "tabby cat", "camera", "water", "boat", "sky", "man", "bike"]
+    looks, bags = np.eye(4)[[0, 0, 0, 1, 1, 2, 3, 3]], np.array([9, 2, 5, 9, 5, 5, 9, 5])
+    assert np.array(words)[companions(words, np.eye(8), bags, looks)].tolist() == ["camera", "water"]
 
 
 def test_names_are_marked():

@@ -83,6 +83,13 @@ def test_a_tagger_finds_every_object_of_a_noun(tiny_backbone):
     boxes, _ = two_apart("two.png", "bars", 0), photo("none.png", [], 1)
     two, none = mmil.load("tagger.h5").predict(["two.png", "none.png"])
     assert_finds(two.objects, "tomato", boxes)
+    new = mmil.extract(write_csv("n.csv", ("path", "caption"), ("two.png", "Tomatoes")), "n.h5", like="tagger.h5")
+    words = mmil.crawl_keywords(new, "w.h5", word_vectors="v.txt")
+    pairs = mmil.pair_regions(new, words, "p.h5", model="tagger.h5")
+    exported = mmil.dump(pairs, format="coco")["annotations"]
+    assert sorted((*each["bbox"][:2], each["area"]) for each in exported) == sorted(
+        (*each.box[:2], each.mask.sum()) for each in two.objects
+    )
     assert none.objects == []
 
 

@@ -117,8 +117,7 @@ def test_a_joint_model_takes_captions(regional, tiny_backbone):
     model = mmil.load(mmil.train_classifier([features, keywords], "m.h5", epochs=2))
     row = read_csv(mmil.predict([features, keywords], "p.csv", model="m.h5"))[0]
     assert model.predict(paths[:1], captions=captions[:1])[0].scores == pytest.approx(scores_of(row))
-    with pytest.raises(mmil.InputError, match="needs keywords"):
-        model.predict(paths[:1])
+    assert model.predict(paths[:1])[0].scores == model.predict(paths[:1], captions=[""])[0].scores
 
 
 def test_a_model_of_the_first_release_scores_as_it_did():

@@ -237,7 +237,11 @@ def test_all_five_musk1_files_agree():
     assert len({str(sorted((label, sorted(rows.tolist())) for label, rows in each)) for each in found.values()}) == 1
 
 
-@pytest.mark.parametrize("options", [{}, {"classifier": "misvm"}, {"route": "codebook", "clusters": 1}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"classifier": "misvm"}, {"classifier": "misvm", "kernel": "gaussian"}, {"route": "codebook", "clusters": 1}],
+    ids=str,
+)
 def test_every_learner_takes_features_of_any_scale(options, vector_bags):
     assert mmil.cross_validate(vector_bags, folds=3, **options)["accuracy"] > 0.8  # chance is 0.5
 

@@ -40,8 +40,9 @@ def verbal(regional, tmp_path_factory):
 
 @pytest.mark.parametrize("pooling", ["max", "avg", "log", "attention", "none"])
 def test_both_networks_learn_with_every_pooling(regional, verbal, pooling):
-    for stores in ([verbal / "k.h5"], [regional / "features.h5", verbal / "k.h5"]):
-        model = mmil.train_classifier(stores, "m.h5", pooling=pooling, epochs=25)
+    both = [regional / "features.h5", verbal / "k.h5"]
+    for stores, fusion in ((both[1:], None), (both, "pairs"), *[(both, "late")] * (pooling == "none")):
+        model = mmil.train_classifier(stores, "m.h5", pooling=pooling, epochs=25, fusion=fusion)
         assert mmil.evaluate(stores, model=model)["map"] > 0.9
 
 
@@ -83,6 +84,8 @@ def test_pairs_name_and_box_the_objects(regional, verbal, model):
     assert mmil.evaluate("pairs.h5")["word_accuracy"] == 0  # no class is called tomato
     header, *rows = mmil.dump("pairs.h5")
     assert header == ("name", "keyword", "score", "x0", "y0", "x1", "y1")
+    if model:  # "view" goes with the tomato, and London with the berry
+        assert {row[1] for row in rows} == {"tomato", "berry"}
     assert {row[:2] for row in rows} <= {row[:2] for row in mmil.dump(verbal / "k.h5")}
     assert all(one[2] >= other[2] for one, other in zip(rows, rows[1:]) if one[0] == other[0])  # noqa: B905, RUF007
     assert stamp(mmil.pair_regions(*arguments, model=model and verbal / model)) == before

@@ -87,5 +87,7 @@ def test_later_stages_take_them(old):
         arrays(encodings)["bags/encoding"], arrays(old / "encodings.h5")["bags/encoding"], atol=1e-4
     )
     pairs = arrays(mmil.pair_regions(old / "tokens.h5", old / "keywords.h5", "p.h5", model=old / "joint.h5"))
-    for name in ("instances/word", "instances/boxes"):
-        np.testing.assert_array_equal(pairs[name], arrays(old / "pairs.h5")[name])
+    before = arrays(old / "pairs.h5")
+    best, best_before = (each["bags/offsets"][:-1] for each in (pairs, before))
+    np.testing.assert_array_equal(pairs["instances/word"][best], before["instances/word"][best_before])
+    np.testing.assert_allclose(pairs["instances/score"][best], before["instances/score"][best_before], atol=1e-4)

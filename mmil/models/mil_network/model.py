@@ -14,8 +14,10 @@ from mmil.models.decisions import Decision, probabilities, without_negative_colu
 from mmil.models.locating import Evidence, Locator
 from mmil.models.mil_network.fitting import network_settings, pooling_of, train_network
 from mmil.models.mil_network.inputs import network_inputs, pools_vectors, without_mil
+from mmil.models.mil_network.text import learn_text, with_text_apart
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources, TrainsOn
+from mmil.networks.fusion import Fusion
 from mmil.sources.instances import instances_of
 from mmil.sources.selection import Training
 from mmil.stores.blocks import Block
@@ -38,6 +40,7 @@ class MilNetwork(Model):
         "learning_rate",
         "finetune",
         "blocks",
+        "fusion",
         "labels_only",
     )
 
@@ -47,6 +50,8 @@ class MilNetwork(Model):
             raise InputError("--attention sizes the attention layer; add --pooling attention")
         if options.get("blocks") and not options.get("finetune"):
             raise InputError("--blocks says how much --finetune trains; add --finetune")
+        if options.get("fusion") and not data.joint:
+            raise InputError("--fusion joins features and keywords; give both, or leave it out")
         if options.get("finetune") and (data.keywords or not data.tokens):
             raise InputError("--finetune needs a backbone's features alone, made without --crop")
 
@@ -56,13 +61,19 @@ class MilNetwork(Model):
 
     @classmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
-        return network_settings(training, options, seed)
+        spec = network_settings(training, options, seed)
+        late = TrainsOn.of(training.source.header).joint and options.get("fusion") != "pairs"
+        return with_text_apart(spec, training, options) if late else spec
 
     @classmethod
     def learn(
         cls, training: Training, settings: dict[str, Any], resources: Resources, checkpoint: Checkpoint
     ) -> tuple[Arrays, np.ndarray]:
-        return train_network(training, settings, resources, checkpoint)
+        learnt, logits = train_network(training, settings, resources, checkpoint)
+        if "text" not in settings:
+            return learnt, logits
+        text, logits = learn_text(training, settings["text"], logits, resources)
+        return learnt | text, logits
 
     @classmethod
     def as_scores(cls, margins: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
@@ -83,14 +94,22 @@ class MilNetwork(Model):
 
     @cached_property
     def network(self) -> "Network":
+        return self._network("network", self.settings)
+
+    @cached_property
+    def _text(self) -> "tuple[Network, Fusion] | None":
+        fusion = from_optional_group(Fusion, self.header.learnt, "fusion")
+        return (self._network("text", self.settings["text"]), fusion) if fusion else None
+
+    def _network(self, group: str, spec: Mapping[str, Any]) -> "Network":
         import torch
 
         from mmil.compute.devices import choose_device
         from mmil.networks.network import Network
 
         with single_threaded_libraries():
-            weights = self.header.group("network")
-            network = Network(self.settings, weights["bias"].shape[2], 0)
+            weights = self.header.group(group)
+            network = Network(spec, weights["bias"].shape[2], 0)
             network.load_state_dict({name: torch.from_numpy(weights[name]) for name in network.state_dict()})
             return network.requires_grad_(False).to(choose_device(self.hardware.device))
 
@@ -116,10 +135,14 @@ class MilNetwork(Model):
             return self._scored(*self._in_tiles(Block.of(item), evidence), places)
         inputs = network_inputs(item, self.recipe, instances)
         if self.network.pooling != "none":
-            return self._scored(*self.network.scores(inputs, evidence), places)
-        logits, each, _ = self.network.scores(without_mil(inputs), False)
-        each = self.network.instance_scores("regions", instances.features) if instances else each
-        return self._scored(logits, each, None, places)
+            logits, each, attention = self.network.scores(inputs, evidence)
+        else:
+            logits, each, attention = self.network.scores(inputs := without_mil(inputs), False)
+            each = self.network.instance_scores("regions", instances.features) if instances else each
+        if self._text and len(item.rows["keywords/word"]):
+            network, fusion = self._text
+            logits = fusion(logits, network.scores(inputs, False)[0])
+        return self._scored(logits, each, attention, places)
 
     def score_block(self, block: Block, evidence: bool) -> Scored | None:
         if not pools_vectors(self.recipe, self.settings):
