@@ -1,3 +1,4 @@
+import gc
 import signal
 from contextlib import closing
 
@@ -8,10 +9,18 @@ from hypothesis import settings
 
 import mmil
 
-collect_ignore = ["pretend_gpu.py"]  # a program, which --doctest-modules would run
+collect_ignore = ["fork_ready.py", "pretend_gpu.py"]  # programs, which --doctest-modules would run
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it, and commands would inherit that
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+# The longest files start first, so that both processes end together. The first two compile different kernels.
+LONGEST = ["test_command_line", "test_backbones", "test_int8", "test_slurm", "test_shared_machines", "test_devices"]
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
+    gc.freeze()  # the libraries' objects live to the end, and each collection would walk them
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ _FORKED = multiprocessing.get_context("forkserver")
 _FORKED.set_forkserver_preload(
     [
         *("cv2", "h5py", "httpx", "matplotlib.figure", "numba", "pytest", "sklearn.cluster", "typer", "textblob"),
-        *("torch._dynamo", "transformers.models.dinov2.modeling_dinov2"),
+        *("torch._dynamo", "transformers.models.dinov2.modeling_dinov2", "fork_ready"),
     ]
 )
 
@@ -32,7 +32,7 @@ def _program(arguments, environment, outputs):
 
 
 def run_forked(arguments):
-    with mock.patch.dict(os.environ, ONE_THREAD):  # as the program sets before it loads them
+    with mock.patch.dict(os.environ, ONE_THREAD, PYTHONPATH=str(Path(__file__).parent)):  # as the program sets
         multiprocessing.forkserver.ensure_running()
     with tempfile.TemporaryDirectory() as folder:
         outputs = Path(folder, "stdout"), Path(folder, "stderr")

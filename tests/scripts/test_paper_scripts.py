@@ -1,15 +1,20 @@
 """The scripts that redo the papers' tables, each on a miniature of its data set's layout."""
 
+import functools
+import io
 import json
 import os
 import re
 import subprocess
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest import mock
 
-from helpers import class_folders, cli, photo, write_csv
+from helpers import class_folders, photo, write_csv
 from huggingface_hub.constants import HF_HOME
+
+from mmil.cli.app import build_app
 
 SCRIPTS = Path(__file__).parents[2] / "scripts/papers"
 NOTING_MMIL = """#!/bin/sh
@@ -17,8 +22,15 @@ NOTING_MMIL = """#!/bin/sh
 """
 
 
+@functools.cache  # one script repeats another's calls
+def printed_by(folder, *words):
+    with redirect_stdout(io.StringIO()) as printed:
+        assert not build_app([words[0].replace("-", "_")])(list(words), standalone_mode=False)
+    return printed.getvalue()
+
+
 def tables(script, data, **variables):
-    """The output under each heading. The script's calls of mmil are noted and then made, which starts them faster."""
+    """The output under each heading. The script's calls of mmil are noted, and then made in this process."""
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.dict(os.environ, XDG_CACHE_HOME=os.getcwd(), HF_HOME=HF_HOME),
@@ -30,7 +42,7 @@ def tables(script, data, **variables):
         done = subprocess.run([SCRIPTS / script, data, "out"], capture_output=True, text=True, env=environment)
         assert done.returncode == 0, done.stderr
         for line in Path(folder, "mmil.calls").read_text().splitlines():
-            done.stdout = done.stdout.replace(f"{line}\n", cli(*line.split("\t")[1:-1]).stdout)
+            done.stdout = done.stdout.replace(f"{line}\n", printed_by(os.getcwd(), *line.split("\t")[1:-1]))
     sections = re.split("^== (.*)$", f"== first\n{done.stdout}", flags=re.MULTILINE)[1:]
     return {title: text for title, text in zip(sections[::2], sections[1::2], strict=True) if text.strip()}
 
