@@ -53,7 +53,7 @@ def train_classifier(
 ) -> Path:
     """Train a model on the training bags.
 
-    Example: mmil train-classifier features.h5 --negative-label empty -o model.h5
+    Example: mmil train-classifier features.h5 --split split.csv --negative-label empty -o model.h5
     """
     inputs = [*stores, split, corrections, true_boxes]
     with open_stores(stores, negative_label, corrections) as source, claim(out, "model", inputs) as output:
