@@ -51,19 +51,11 @@ STAGES = {
 }
 COLOURS = {"dog": "yellow", "hat": "blue", "zebra": "white", "leaf": "lime", "berry": "red"}
 FORKED = multiprocessing.get_context("forkserver")
-LIBRARIES = [
-    "numba",
-    "sklearn.cluster",
-    "matplotlib.figure",
-    "torch._dynamo",
-    "transformers.models.dinov2.modeling_dinov2",
-]
+LIBRARIES = ["numba", "sklearn.cluster", "matplotlib.figure"]
+BACKBONE_LIBRARIES = ["torch._dynamo", "transformers.models.dinov2.modeling_dinov2"]
 
 
 def make_inputs(at: Path, per_class: int) -> None:
-    import torch
-    from transformers import Dinov2Config, Dinov2Model
-
     from mmil.data.samples import sample_pictures
 
     rng, lines = np.random.default_rng(0), ["path,label,caption"]
@@ -77,6 +69,12 @@ def make_inputs(at: Path, per_class: int) -> None:
         np.save(at / f"vectors/{i % 2}/{i}.npy", rng.normal(i % 2, size=(2000, 64)).astype(np.float32))
     (at / "data.csv").write_text("\n".join(lines))
     (at / "words.txt").write_text("".join(f"{word} {i} 1 2\n" for i, word in enumerate([*nouns.values(), "wall"])))
+
+
+def make_backbone(at: Path) -> None:
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
     torch.manual_seed(0)
     config = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=56, patch_size=7)
     Dinov2Model(config).save_pretrained(at / "backbone")
@@ -191,13 +189,17 @@ def main() -> None:
     parser.add_argument("--per-class", type=int, default=25, help="pictures")
     options = parser.parse_args()
     os.environ.update(ONE_THREAD)
-    FORKED.set_forkserver_preload(LIBRARIES)
+    names = list(STAGES)[: options.stages]
+    needs_backbone = "extract, backbone" in names
+    FORKED.set_forkserver_preload(LIBRARIES + BACKBONE_LIBRARIES * needs_backbone)
     rng, outcomes = random.Random(options.seed), Counter()
     with tempfile.TemporaryDirectory() as folder:
         at = Path(folder)
         make_inputs(at, options.per_class)
+        if needs_backbone:
+            make_backbone(at)
         (disk := options.disk or at / "out").mkdir(exist_ok=True)
-        prepared = {name: prepare(name, at) for name in list(STAGES)[: options.stages]}
+        prepared = {name: prepare(name, at) for name in names}
         cases = [(name, fault) for name in prepared for fault in FAULTS]
         rng.shuffle(cases)
         for number in range(options.trials):

@@ -99,7 +99,7 @@ def test_with_a_read_only_install_home_and_input(chain, tmp_path):
 
 def test_a_few_random_faults():
     done = subprocess.run(
-        [sys.executable, ROOT / "scripts/faults.py", "--stages", "8", "--per-class", "10", "--trials", "10"],
+        [sys.executable, ROOT / "scripts/faults.py", "--stages", "8", "--per-class", "3", "--trials", "10"],
         capture_output=True,
         text=True,
     )
