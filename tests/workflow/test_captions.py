@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import photo, read_csv, write_csv, write_vectors
+from PIL import Image
 
 import mmil
 
@@ -33,7 +34,10 @@ def test_captions_that_help_are_used_and_images_without_any_get_the_regions_scor
     assert mmil.run(data, "plain", no_captions=True, **options)["classes"]["ripe"]["ap"] < 0.9
     photo("new/a.png", ["bars"], 0)
     assert scores("joint/model.h5", "new") == scores("plain/model.h5", "new")
+    onnx = pytest.importorskip("onnxruntime").InferenceSession(mmil.export("joint/model.h5", "m.onnx", format="onnx"))
     model = mmil.load("joint/model.h5")
+    exported = onnx.run(["scores"], {"image": np.asarray(Image.open("new/a.png"))})[0]
+    np.testing.assert_allclose(exported, [*model.predict(["new/a.png"])[0].scores.values()], atol=0.03)
     berry, leaf = model.predict(["new/a.png"] * 2, captions=["Two berries", "Leaves"])
     assert berry.scores["ripe"] > model.predict(["new/a.png"])[0].scores["ripe"] > leaf.scores["ripe"]
 
