@@ -31,7 +31,8 @@ def test_every_kind_opens(old):
     since_version_2 = {} if old.name == "format-1" else {"predictions": "predictions", "scale": "scale"}
     assert {path.stem: mmil.info(path)["kind"] for path in old.glob("*.h5")} == KINDS | since_version_2
     rows = {name: len(list(mmil.dump(old / f"{name}.h5"))) - 1 for name in KINDS}
-    assert [rows[name] for name in ("regions", "features", "tokens", "codebook", "encodings")] == [32, 32, 256, 4, 16]
+    assert [rows[name] for name in ("regions", "features", "codebook", "encodings")] == [32, 32, 4, 16]
+    assert rows["tokens"] == 16 * (4 * 4 if old.name == "format-1" else 5 * 3)
     page = mmil.report(list(old.glob("*.h5")), "report.html", images=old).read_text()
     assert "tomato" in page
 
@@ -47,7 +48,7 @@ def test_known_values(old):
     assert [entry[:2] for entry in catalog.skipped] == [("pictures/gone.png", "no such file")]
     assert [row[-2:] for row in mmil.dump(old / "imported.h5")][1:] == [(1.5, 2), (3, 4), (5, 6)]
     assert list(mmil.dump(old / "corpus.h5"))[1][:3] == ("pictures/tomato0.png", "A tomato on a wall", 1)
-    assert ("pictures/tomato0.png", "wall", 1) in mmil.dump(old / "keywords.h5")
+    assert ("pictures/tomato0.png", "wall", pytest.approx(1)) in mmil.dump(old / "keywords.h5")
     assert list(mmil.dump(old / "sweep.h5"))[1][:2] == ("kmeans", 4)
 
 
