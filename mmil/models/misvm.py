@@ -108,7 +108,8 @@ def _learn_linear(
     codes, scores = _fit(rows, instances.offsets, training, settings, jobs)
     with single_threaded_libraries():
         codebook = Codebook.from_rows(codes, instances.dimension, fitted)
-    return as_group(codebook, "codes"), _calibrate(codebook, scores, training.catalog.labels)
+    margins = _calibrate(codebook, scores, training.catalog.labels)
+    return as_group(codebook, "codes"), margins
 
 
 def _learn_gaussian(
