@@ -14,7 +14,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
-# The longest files start first, so that both processes end together. The first two compile different kernels.
+# The longest files start first, so that the processes end together. The first two compile different kernels.
 LONGEST = ["test_command_line", "test_backbones", "test_int8", "test_slurm", "test_shared_machines", "test_devices"]
 
 
