@@ -14,6 +14,7 @@ middle of a sofa.
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from mmil.compute.jit import compiled
@@ -24,6 +25,7 @@ EVEN_DIP, EVEN_DISTANCE = 0.3, 0.82
 _LEAST_DIP = 0.05  # added to each, so that marks can part neighbours with no valley between them
 _ONE_TOKEN = 6.0  # the mass at which a group's marks count half, since a few tokens differ by chance
 _LEVELS = 32
+_MOST_BASINS = 2000  # the cost is their square, so a large map of mere noise is smoothed first
 
 
 class Tree(NamedTuple):
@@ -46,7 +48,9 @@ class _Groups(NamedTuple):
 
 def group(level: np.ndarray, floor: float, marks: np.ndarray, trust: float) -> Tree:
     """level: (H, W), somewhere above `floor` and at most 1. marks: (h, w, K), for each token."""
-    labels = basins(level, floor)
+    while (labels := basins(level, floor)).max() >= _MOST_BASINS:
+        level = cv2.blur(level, (3, 3))
+        level /= level.max()
     return Tree(labels, *_joined(_Groups(*_measured(labels, (level - floor) / (1 - floor), 1 - floor, marks)), trust))
 
 

@@ -56,6 +56,12 @@ def plain(level, size, snapped=None, marks=None):
     )
 
 
+def test_a_large_map_of_noise_has_a_bounded_number_of_basins():
+    level = np.random.default_rng(0).random((200, 200), np.float32)
+    assert basins(level, 0.3).max() > 4000
+    assert 100 < group(level, 0.3, np.zeros((50, 50, 0), np.float32), 0.0).labels.max() < 2000
+
+
 def test_groups_join_by_their_dips():
     level = np.array([[32.0, 24, 16, 32, 0, 8]], np.float32) / 32 - 1 / 64  # the middles of the 32 levels
     tree = group(level, 0.0, np.zeros((1, 2, 0), np.float32), 0.0)
