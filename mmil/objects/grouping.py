@@ -49,7 +49,7 @@ class _Groups(NamedTuple):
 def group(level: np.ndarray, floor: float, marks: np.ndarray, trust: float) -> Tree:
     """level: (H, W), somewhere above `floor` and at most 1. marks: (h, w, K), for each token."""
     while (labels := basins(level, floor)).max() >= _MOST_BASINS:
-        level = cv2.blur(level, (3, 3))
+        level = np.asarray(cv2.blur(level, (3, 3)), np.float32)
         level /= level.max()
     return Tree(labels, *_joined(_Groups(*_measured(labels, (level - floor) / (1 - floor), 1 - floor, marks)), trust))
 
