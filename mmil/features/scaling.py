@@ -15,3 +15,9 @@ def standardisation(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(sample))
     varies = deviation > 1e-6 * np.abs(mean) + 1e-30
     return mean, np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)
+
+
+def whitening(covariance: np.ndarray, ridge: float) -> np.ndarray:
+    """(D, D): the matrix that divides each direction of rows with this covariance by sqrt(variance + ridge)."""
+    variances, directions = np.linalg.eigh(covariance)
+    return (directions / np.sqrt(np.maximum(variances, 0) + ridge)).astype(np.float32)

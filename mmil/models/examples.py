@@ -9,14 +9,14 @@ import numpy as np
 from mmil.compute.halves import widen
 from mmil.compute.threads import in_order
 from mmil.data.splits import balanced_order
-from mmil.features.scaling import standardisation, unit
+from mmil.features.scaling import standardisation, unit, whitening
 from mmil.geometry.tokens import border_of, coverage, size_of
 from mmil.messages import progress
 from mmil.models.options import Resources
 from mmil.objects.affinity import diffuse
 from mmil.objects.extent import Extent
 from mmil.objects.growing import Given, Showing
-from mmil.objects.prototypes import Example, Prototypes, search, whitening
+from mmil.objects.prototypes import RIDGE, Example, Prototypes, search
 from mmil.sources.instances import guide_pixels, token_grids
 from mmil.sources.sampling import Sampler
 from mmil.sources.selection import Training
@@ -51,7 +51,7 @@ class Examples:
         self.mean, self.scale = standardisation(sample)
         sample = (sample - self.mean) * self.scale
         self.covariance = (sample.T @ sample).astype(np.float64) / len(sample)
-        self.whitening = whitening(self.covariance)
+        self.whitening = whitening(self.covariance, RIDGE)
         order = np.fromiter(balanced_order(labels, np.random.default_rng(self.seed)), int)
         order = order[np.argsort(~np.isin(order, [*self.training.boxes]), kind="stable")]  # bags with boxes first
         fits = np.cumsum(counts[order]) * dimension <= _VALUES

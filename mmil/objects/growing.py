@@ -44,9 +44,6 @@ class Given(NamedTuple):
     complete: bool  # no object is left unmarked
 
 
-NOTHING_GIVEN = Given(np.zeros((0, 4)), np.zeros((0, 4)), False)
-
-
 class Showing(NamedTuple):
     """A training image with some of the classes in it, or none."""
 

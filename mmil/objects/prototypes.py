@@ -54,12 +54,6 @@ class Prototypes(NamedTuple):
     precision: float
 
 
-def whitening(covariance: np.ndarray) -> np.ndarray:
-    """(D, D): the matrix that takes standardised tokens of this covariance to z."""
-    variances, directions = np.linalg.eigh(covariance)
-    return (directions / np.sqrt(np.maximum(variances, 0) + RIDGE)).astype(np.float32)
-
-
 def search(
     positives: Sequence[Example], negatives: Sequence[Example], members: int, rng: np.random.Generator
 ) -> Prototypes:

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mmil.compute.threads import in_order
-from mmil.features.scaling import unit
+from mmil.features.scaling import unit, whitening
 from mmil.objects.growing import Showing, noise_of, says, stand_ins
 
 _NEGATIVE, _RIDGE = 3.0, 0.5
 _CUTS, _UNSURE = (0.35, 0.5), 0.3  # shares of a map's peak
 _TOKENS, _EACH = 60_000, (16, 128)  # in all, and the bounds for one image
-_ITERATIONS = 20
+_ITERATIONS, _WHITENING_RIDGE = 20, 0.5
 _SHARE = 0.65  # of the result; the rest is the grown discriminant, which errs on the other side
 
 
@@ -44,9 +44,8 @@ def sharpen(weights: np.ndarray, images: Sequence[Showing], covariance: np.ndarr
     tokens, coverage, inside, outside = map(np.concatenate, zip(*samples, strict=True))
     say = says(images).repeat(each, axis=0)
     inside, outside = inside * say, _NEGATIVE * outside * (say + np.float32(1 / len(images)))
-    variances, directions = np.linalg.eigh(covariance)
-    whitening = (directions / np.sqrt(np.maximum(variances, 0) + 0.5)).astype(np.float32)
-    tokens = tokens @ whitening
+    basis = whitening(covariance, _WHITENING_RIDGE)
+    tokens = tokens @ basis
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         scores = tokens @ flat.astype(np.float32).reshape(weights.shape)
@@ -56,7 +55,7 @@ def sharpen(weights: np.ndarray, images: Sequence[Showing], covariance: np.ndarr
         return loss, 2 * ((tokens.T @ (pulls + pushes)).ravel() + _RIDGE * flat)
 
     best = minimize(objective, np.zeros(weights.size), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}).x
-    sharp = unit((whitening @ best.reshape(weights.shape)).T.astype(np.float32))
+    sharp = unit((basis @ best.reshape(weights.shape)).T.astype(np.float32))
     return unit(_SHARE * sharp + (1 - _SHARE) * weights.T).T
 
 

@@ -8,12 +8,13 @@ from mmil.features.scaling import standardisation
 from mmil.geometry.tokens import border_of
 from mmil.objects.affinity import diffuse
 from mmil.objects.extent import Extent
-from mmil.objects.growing import NOTHING_GIVEN, Given, Showing, thickness
+from mmil.objects.growing import Given, Showing, thickness
 from mmil.objects.identity import Identity, Scatter
 from mmil.objects.instances import ClassMap, instances
 from mmil.objects.prototypes import Example, search
 
 AXES = np.eye(24)
+NOTHING_GIVEN = Given(np.zeros((0, 4)), np.zeros((0, 4)), False)
 
 
 def examples(grids):
