@@ -85,8 +85,8 @@ def _rankings(
     rarer = np.where(present.sum(axis=0) <= absent.sum(axis=0), present, absent)
 
     def mean_ap(form: int) -> Figure:
-        return Figure.of_statistics(
-            lambda c, w: weighted_average_precision(scores[:, c], labels[:, c], w)[form], present
+        return Figure.of_flattering(
+            lambda c, w, wary: weighted_average_precision(scores[:, c], labels[:, c], w, wary=wary)[form], present
         )
 
     figures = {

@@ -136,11 +136,11 @@ def _detection_map(truths: Truths, known: np.ndarray, detections: list[np.ndarra
     wanted = _to_find(truths, known.shape)
     rows = [np.flatnonzero((of_class == c) & known[bag, c]) for c in range(known.shape[1])]
 
-    def area(c: int, weights: np.ndarray) -> np.ndarray:
-        its = rows[c]
-        return weighted_average_precision(scores[its], verdicts[its], weights[bag[its]], wanted[:, c] @ weights)[1]
+    def area(c: int, weights: np.ndarray, wary: bool) -> np.ndarray:
+        its, positives = rows[c], wanted[:, c] @ weights
+        return weighted_average_precision(scores[its], verdicts[its], weights[bag[its]], positives, wary)[1]
 
-    return Figure.of_statistics(area, wanted)
+    return Figure.of_flattering(area, wanted)
 
 
 def _guessed_map(truths: Truths, known: np.ndarray, guesses: Sequence[np.ndarray]) -> float:

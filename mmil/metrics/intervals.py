@@ -7,7 +7,8 @@ the exact interval of Clopper and Pearson: 6 right of 6 gives 54% to 100%.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from statistics import NormalDist
 from typing import Self
 
@@ -27,6 +28,7 @@ class Figure:
     each: np.ndarray  # (C,) each class's value; NaN where the bags cannot give one
     share: np.ndarray  # (B,) how much of the mean rests on each bag
     total: Statistic  # divided by `share @ weights`, it is the figure of the weighted bags
+    wary: Statistic | None = None  # for the interval's lower end, in place of a `total` that flatters a small sample
 
     @classmethod
     def of_rates(cls, hits: np.ndarray, trials: np.ndarray) -> Self:
@@ -51,6 +53,12 @@ class Figure:
 
         return cls(each, trials @ (1 / np.maximum(sizes, 1)), total)
 
+    @classmethod
+    def of_flattering(cls, statistic: Callable[..., np.ndarray], trials: np.ndarray) -> Self:
+        """The same for a `statistic(c, weights, wary)` that runs high on a small sample unless it is `wary`."""
+        plain, wary = (cls.of_statistics(partial(statistic, wary=wary), trials) for wary in (False, True))
+        return replace(plain, wary=wary.total)
+
     @property
     def value(self) -> float:
         return float(np.nanmean(self.each)) if self.share.any() else np.nan
@@ -60,10 +68,13 @@ class Figure:
         shares = np.bincount(unit, self.share)
         effective_units = shares.sum() ** 2 / (shares**2).sum()
         spread = _normal if effective_units > _NORMAL_FROM else resampled
-        values = spread(lambda weights: self.total(weights) / (self.share @ weights), unit)[:, None]
+
+        def values_of(total: Statistic) -> np.ndarray:
+            return spread(lambda weights: total(weights) / (self.share @ weights), unit)[:, None]
+
+        values = values_of(self.total)
+        lowered = values_of(self.wary) if self.wary else values
         kept = _QUANTILES ** (1 / effective_units)  # of all the weight, beside the added unit's: Beta(units, 1)
-        # Average precision flatters a small sample, and a resample flatters the sample by about as much again.
-        lowered = np.maximum(0, values - 2 * max(0, values.mean() - self.value))
         low, high = np.quantile(kept * lowered, 0.025), np.quantile(1 - kept * (1 - values), 0.975)
         return [max(0.0, min(float(low), self.value)), min(1.0, max(float(high), self.value))]
 

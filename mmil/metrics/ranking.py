@@ -24,19 +24,29 @@ def average_precision(scores: np.ndarray, labels: np.ndarray) -> tuple[float, fl
 
 
 def weighted_average_precision(
-    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, positives: np.ndarray | None = None
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, positives: np.ndarray | None = None, wary: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """`average_precision` under each column of the (N, R) `weights`.
 
     positives: (R,) the weight of all that is to be found, if some of it is not ranked, as in detection.
+
+    A small sample flatters itself three times, and the `wary` form, for an interval's lower end, undoes each. A hit
+    does not count towards its own precision; no later, better precision stands in for it; and P(1), which the one
+    worst positive decides, is what it would be if one were ranked last.
     """
-    cuts = np.unique(-scores[labels > 0])  # ties count together
+    cuts, tied = np.unique(-scores[labels > 0], return_counts=True)  # ties count together
     hits, false = (_weight_below(-scores, weights, rows, cuts) for rows in (labels > 0, labels < 0))
     recall = hits / (hits[-1] if positives is None else positives)
-    envelope = np.maximum.accumulate((hits / (hits + false))[::-1])[::-1]
+    if wary:
+        others = hits - np.diff(hits, axis=0, prepend=0) / tied[:, None] + 1e-9
+        precision = others / (others + false)
+    else:
+        precision = np.maximum.accumulate((hits / (hits + false))[::-1])[::-1]
     tenths = np.floor(10 * recall + 1e-9)  # so that a recall of 0.3 counts as three
-    eleven = (envelope * np.diff(tenths, axis=0, prepend=-1)).sum(axis=0) / 11
-    return eleven, (envelope * np.diff(recall, axis=0, prepend=0)).sum(axis=0)
+    eleven = (precision * np.diff(tenths, axis=0, prepend=-1)).sum(axis=0) / 11
+    if wary and positives is None:
+        eleven += (hits[-1] / ((labels != 0) @ weights) - precision[-1]) / 11
+    return eleven, (precision * np.diff(recall, axis=0, prepend=0)).sum(axis=0)
 
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> float:

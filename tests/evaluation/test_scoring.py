@@ -8,9 +8,10 @@ from sklearn.metrics import roc_auc_score
 from mmil.cli.figures import evaluation_text
 from mmil.data.catalog import Bag, Image, TrueBox
 from mmil.data.tags import Truth
-from mmil.evaluation.classification import classification_figures
+from mmil.evaluation.classification import _rankings, classification_figures
 from mmil.evaluation.outcome import Outcome
 from mmil.evaluation.words import Pair, word_figures
+from mmil.metrics import intervals
 from mmil.metrics.intervals import Figure
 from mmil.metrics.ranking import auroc, average_precision, weighted_auroc, weighted_average_precision
 
@@ -93,7 +94,8 @@ def test_six_right_of_six_bags_or_groups_is_54_to_100_for_every_figure(groups):
     figures = perfect(groups).figures()
     assert len(figures["intervals"]) == 10
     for name, interval in figures["intervals"].items():
-        assert (figures[name], *interval) == pytest.approx((1, 0.54, 1), abs=0.01)
+        low = 0.54 * (10.5 / 11 if name == "map" else 1)  # at full recall, one more bag could halve the precision
+        assert (figures[name], *interval) == pytest.approx((1, low, 1), abs=0.01)
     assert figures["chance"] == dict.fromkeys(figures["intervals"], 0.5) | {"corloc": 0, "pointing": 0}
     del figures["class_intervals"]
     assert perfect(groups).figures(intervals=False) == figures | {"intervals": {}}
@@ -112,6 +114,28 @@ def test_intervals_cover_the_truth_when_the_bags_of_a_group_err_together():
         low, high = np.array([test[name] for test in tests]).T
         assert ((low <= truth[name]) & (truth[name] <= high)).mean() >= 0.9
         assert (high - low).mean() < 0.65  # the rarer class has only five groups
+
+
+def test_wary_average_precision_by_hand():
+    # Hits at ranks 1, 3 and 6 of 8. Without themselves, their precisions are 1, 1/2 and 2/5; P(1) becomes 3/8.
+    labels = np.array([1, -1, 1, -1, -1, 1, -1, -1])
+    eleven, area = weighted_average_precision(-np.arange(8.0), labels, np.ones((8, 1)), wary=True)
+    assert (*eleven, *area) == pytest.approx(((4 + 3 / 2 + 3 * 2 / 5 + 3 / 8) / 11, (1 + 1 / 2 + 2 / 5) / 3))
+
+
+@pytest.mark.parametrize("lead", [2, 3])
+def test_the_interval_of_map_holds_with_five_test_bags_of_each_of_many_classes(lead, monkeypatch):
+    def simulated(each, seed):
+        truth = np.eye(12)[np.arange(12 * each) % 12]
+        scores = lead * truth + np.random.default_rng(seed).normal(size=truth.shape)
+        return _rankings(scores, 2 * truth - 1, "abcdefghijkl", np.arange(60) if each == 5 else None)
+
+    monkeypatch.setattr(intervals, "_MOST_RESAMPLES", 200)
+    truth, tests = simulated(2000, 0), [simulated(5, seed)["intervals"] for seed in range(1, 31)]
+    for name in ("map", "map_area"):
+        low, high = np.array([test[name] for test in tests]).T
+        assert ((low <= truth[name]) & (truth[name] <= high)).mean() >= 0.9
+        assert (high - low).mean() < 0.4
 
 
 def test_the_negative_label_counts_in_the_means_of_decisions_but_not_of_scores():
