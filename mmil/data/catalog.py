@@ -45,6 +45,7 @@ class Bag(NamedTuple):
     digest: str = ""
     place: int = -1  # in a shard: its index among all the bags
     corrected: str = ""  # what a table of corrections did to its label: "confirmed", "changed" or "added"
+    likeness: int = 0  # of imported vectors, whatever their order and coords; 0 in older stores
 
     def digests(self) -> set[str]:
         """Bags that share any of these are copies, in whole or in part."""

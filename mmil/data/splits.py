@@ -8,27 +8,34 @@ import numpy as np
 
 from mmil.compute.digests import digest_of
 from mmil.data.catalog import Catalog
+from mmil.errors import some
+from mmil.messages import count, log
 
 _MOST_UNITS, _LUMPS = 3000, 4  # for each stratum and fold
 
 
-def units(catalog: Catalog) -> np.ndarray:
-    """Number the bags so that those tied by a group, a copy or a near-copy, even through others, share a number."""
+def units(catalog: Catalog, warn: bool = False) -> np.ndarray:
+    """Number the bags so that those tied by a group, a copy or a near-copy, even through others, share a number.
+
+    With `warn`, it says where most of a class looks alike, and is taken for separate images all the same.
+    """
     from mmil.compute.neighbours import components
 
     first: dict[object, int] = {}
     ties = [
         (i, earlier)
         for i, bag in enumerate(catalog.bags)
-        for tie in ((*bag.digests(), bag.group and ("group", bag.group)) if bag.images or bag.group else (bag.digest,))
+        for tie in (*(bag.digests() if bag.images else (bag.likeness or bag.digest,)), bag.group and (bag.group,))
         if tie and (earlier := first.setdefault(tie, i)) != i
     ]
-    bag, chain = chains_of_near_copies(catalog)
+    bag, chain = chains_of_near_copies(catalog, warn=warn)
     alike = np.column_stack([bag, bag[np.unique(chain, return_index=True)[1]][chain]])
     return components(len(catalog.bags), np.concatenate([np.array(ties, int).reshape(-1, 2), alike]))
 
 
-def chains_of_near_copies(catalog: Catalog, others: Sequence[bytes] = ()) -> tuple[np.ndarray, np.ndarray]:
+def chains_of_near_copies(
+    catalog: Catalog, others: Sequence[bytes] = (), warn: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The bag of each image that has an appearance; and for those, then `others`, a number that near-copies share."""
     known = [(i, image.appearance) for i, bag in enumerate(catalog.bags) for image in bag.images if image.appearance]
     bag = np.array([i for i, _ in known], int)
@@ -38,7 +45,13 @@ def chains_of_near_copies(catalog: Catalog, others: Sequence[bytes] = ()) -> tup
 
     member = np.pad(strata(catalog.labels), ((0, len(others)), (0, 0)))
     owner = np.concatenate([bag, len(catalog.bags) + np.arange(len(others))])
-    return bag, near_copies([*(appearance for _, appearance in known), *others], owner, member)
+    chains = near_copies([*(appearance for _, appearance in known), *others], owner, member)
+    if warn and (alike := [catalog.bags[i].name for i in bag[chains.look_alike] if not catalog.bags[i].group]):
+        log.warning(
+            f"{count(len(alike), 'image')} look much alike ({some(alike)}), and are split as separate ones; if they "
+            "show one and the same thing, give them a group, or the figures will be too high"
+        )
+    return bag, chains.number
 
 
 def drawing_order(catalog: Catalog, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:

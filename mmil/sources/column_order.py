@@ -6,8 +6,9 @@ import numpy as np
 
 from mmil.data.catalog import Bag
 from mmil.data.vector_bags import FeatureColumns
+from mmil.sources.vectors import identified
 from mmil.stores.blocks import Block, bag_bytes, block_of
-from mmil.stores.contents import Item, Recipe, Source, digest_of_arrays
+from mmil.stores.contents import Item, Recipe, Source
 
 
 def in_column_order(source: Source, recipe: Recipe) -> Source:
@@ -44,4 +45,4 @@ class _Reordered:
     def read(self, index: int) -> Item:
         item = self._source.read(index)
         rows = item.rows | {"instances/features": item.rows["instances/features"].take(self._places, axis=1)}
-        return item._replace(bag=item.bag._replace(digest=digest_of_arrays(rows)), rows=rows)
+        return item._replace(bag=identified(item.bag, rows), rows=rows)

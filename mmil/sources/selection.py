@@ -134,17 +134,9 @@ def bags_to_fit(source: Stored, split: SplitTable | None, usable: np.ndarray) ->
 
 def record_training(source: Stored, indices: np.ndarray, taken: Catalog, parts: np.ndarray | None) -> Training:
     """The training bags, with a history to which they and the split have been added."""
-    upstream, bags = source.header.history, source.catalog.bags
-    history = History.of(
-        upstream.digests | {digest for bag in taken.bags for digest in bag.digests()},
-        upstream.groups | {bag.group for bag in taken.bags if bag.group},
-        {}
-        if parts is None
-        else {(bag.name, bag.digest): part for bag, part in zip(bags, parts.tolist(), strict=True) if part},
-        upstream.appearances | {image.appearance for bag in taken.bags for image in bag.images if image.appearance},
-        upstream.corrections,
-    )
-    return Training(source, indices, taken, history)
+    listed = () if parts is None else zip(source.catalog.bags, parts.tolist(), strict=True)
+    split = {(bag.name, bag.digest): part for bag, part in listed if part}
+    return Training(source, indices, taken, source.header.history.after(taken.bags, split))
 
 
 def require_learnable(catalog: Catalog, parts: np.ndarray | None, path: Path) -> None:

@@ -49,7 +49,7 @@ def draw_split(
     if test_per_class and not per_class:
         raise InputError("--test-per-class needs --per-class")
     catalog.require_labels(store)
-    labelled, unit = catalog.labelled, splits.units(catalog)
+    labelled, unit = catalog.labelled, splits.units(catalog, warn=True)
     order = splits.drawing_order(catalog, unit, rng)
     if per_class is None:
         test = splits.hold_out(catalog.labels, unit, test_fraction or TEST_FRACTION, order) & labelled
@@ -76,6 +76,8 @@ def _require_both_sides(store: Path, catalog: Catalog, unit: np.ndarray, train: 
     advice = "add images or ask for fewer"
     if any(bag.group for bag in catalog.bags):
         advice += ", or pass --columns group=none with the data if its groups need not stay together"
+    elif len(set(unit)) < len(unit) / 2:
+        advice = "copies, and the frames of one video, count as one group, so add other images"
 
     def size(bags: np.ndarray) -> str:
         return f"{count(bags.sum(), 'labelled bag')}, in {count(len(set(unit[bags])), 'group')}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mmil.compute.likeness import likenesses
 from mmil.data.catalog import Account, Bag, Catalog, Skipped
 from mmil.data.folders import Exclusion, printable, walk
 from mmil.data.slide_tables import SUFFIX
@@ -127,7 +128,8 @@ class Vectors:
         if not np.isfinite(features).all():
             return None
         digests = digests_of_rows("instances/features", features, sizes)
-        bags = [self.catalog.bags[i]._replace(digest=digest) for i, digest in zip(indices, digests, strict=True)]
+        known = zip(indices, digests, likenesses(features, sizes), strict=True)
+        bags = [self.catalog.bags[i]._replace(digest=digest, likeness=likeness) for i, digest, likeness in known]
         return Block(bags, {"instances/features": features}, {"instances": sizes})
 
     def read(self, index: int) -> Item:
@@ -138,7 +140,7 @@ class Vectors:
             except (UnreadableError, OSError) as error:
                 skipped.append(Skipped(name, str(error), bag.name))
         rows = stacked(parts)
-        return Item(bag._replace(digest=digest_of_arrays(rows)) if rows else bag, rows, tuple(skipped))
+        return Item(identified(bag, rows) if rows else bag, rows, tuple(skipped))
 
     def _content(self, file: VectorFile) -> Content:
         """With its columns in the store's order."""
@@ -160,6 +162,12 @@ class Vectors:
                 raise UnreadableError(f"{len(boxes)} coords for {len(features)} instances")
             rows["instances/boxes"] = np.zeros((len(features), 4), np.int32) if boxes is None else boxes
         return rows
+
+
+def identified(bag: Bag, rows: Arrays) -> Bag:
+    """An imported bag with the digest and likeness of its rows."""
+    features = rows["instances/features"]
+    return bag._replace(digest=digest_of_arrays(rows), likeness=likenesses(features, np.array([len(features)]))[0])
 
 
 def _unusable(file: VectorFile) -> str:

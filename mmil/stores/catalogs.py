@@ -41,6 +41,7 @@ def catalog_arrays(catalog: Catalog) -> Arrays:
         **{f"skipped/{name}": text(getattr(entry, name) for entry in catalog.skipped) for name in Skipped._fields},
         **({"bags/place": np.array([bag.place for bag in bags], np.int64)} if catalog.shard else {}),
         **({"bags/corrected": text(bag.corrected for bag in bags)} if any(bag.corrected for bag in bags) else {}),
+        **({"bags/likeness": likeness} if (likeness := np.array([bag.likeness for bag in bags], int)).any() else {}),
     }
 
 
@@ -134,7 +135,8 @@ def read_catalog(file: h5py.File) -> Catalog:
     names, *others = (values_of(file["bags"][name]).tolist() for name in ("name", "group", "split", "digest"))
     places = file["bags/place"][:].tolist() if shard else repeat(-1)
     corrected = values_of(file["bags/corrected"]).tolist() if "bags/corrected" in file else repeat("")
-    fields = zip(names, owned, *others, places, corrected, strict=False)
+    likeness = file["bags/likeness"][:].tolist() if "bags/likeness" in file else repeat(0)
+    fields = zip(names, owned, *others, places, corrected, likeness, strict=False)
     bags = [*map(partial(tuple.__new__, Bag), fields)]  # as `Bag._make` does, with no call into Python
     skipped = [Skipped(*entry) for entry in table_rows(file, "skipped", *Skipped._fields)]
     classes, labels = values_of(file["classes"]).tolist(), file["bags/labels"][:]

@@ -20,6 +20,7 @@ class _Seen:
     digest: np.ndarray
     group: np.ndarray
     appearance: np.ndarray | None = None
+    likeness: np.ndarray | None = None
 
 
 @dataclass
@@ -56,16 +57,18 @@ class History:
     stored: Arrays = field(default_factory=dict)  # left so until it is asked about: most stages only pass it on
     corrections: tuple[Correction, ...] = ()
 
-    @classmethod
-    def of(
-        cls, digests: set[str], groups: set[str], split: Split, looks: set[bytes], corrections: tuple[Correction, ...]
-    ) -> Self:
+    def after(self, bags: list[Bag], split: Split) -> Self:
+        """With the bags that one more fit saw, and its split."""
+        digests = self.digests | {digest for bag in bags for digest in bag.digests()}
+        groups = self.groups | {bag.group for bag in bags if bag.group}
         seen = _Seen(np.array(sorted(digests), object), np.array(sorted(groups), object))
-        if looks:
+        if looks := self.appearances | {image.appearance for bag in bags for image in bag.images if image.appearance}:
             seen.appearance = np.frombuffer(b"".join(sorted(looks)), np.uint8).reshape(len(looks), -1)
+        if likenesses := self.likenesses | {bag.likeness for bag in bags if bag.likeness}:
+            seen.likeness = np.unique(np.fromiter(likenesses, int))
         columns = [name for name, _ in split], [digest for _, digest in split], [*split.values()]
         table = _Split(*(np.array(column, object) for column in columns))
-        history = cls(as_group(seen, "seen") | as_group(table, "split"), corrections)
+        history = type(self)(as_group(seen, "seen") | as_group(table, "split"), self.corrections)
         history.split = split
         return history
 
@@ -93,9 +96,13 @@ class History:
     def appearances(self) -> set[bytes]:
         return {row.tobytes() for row in self.stored.get("seen/appearance", ())}
 
+    @cached_property
+    def likenesses(self) -> set[int]:
+        return {*np.asarray(self.stored.get("seen/likeness", ())).tolist()}
+
     def saw(self, bag: Bag) -> bool:
-        """Whether a fit saw this bag, a byte-identical copy of one of its images, or its group."""
-        return bag.group in self.groups or not self.digests.isdisjoint(bag.digests())
+        """Whether a fit saw this bag, its group, its vectors, or a byte-identical copy of one of its images."""
+        return bag.group in self.groups or bag.likeness in self.likenesses or not self.digests.isdisjoint(bag.digests())
 
     def saw_near_copies(self, catalog: Catalog) -> np.ndarray:
         """(B,) bool: the bags that hold an image which a fit saw, or a near-copy of one."""

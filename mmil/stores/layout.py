@@ -25,6 +25,7 @@ OFFSETS = {
 }
 _CATALOG_COLUMNS = {
     *("bags/name", "bags/labels", "bags/digest", "bags/group", "bags/split", "bags/place", "bags/corrected"),
+    "bags/likeness",
     *("images/path", "images/digest", "images/size", "images/appearance"),
     *OFFSETS.values(),
 }

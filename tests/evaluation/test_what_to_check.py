@@ -31,7 +31,7 @@ def predictions(scores, labels, negative_label="", predicted=None, trained=(), d
     header = Header(
         "predictions",
         {"predict": {"classes": scores.shape[1]}},
-        history=History.of({*map(str, trained)}, set(), {}, set(), ()),
+        history=History().after([Bag("", (), digest=str(digest)) for digest in trained], {}),
     )
     with claim(Path("p.h5"), "predictions", []) as output:
         writer = output.writer("predictions")
