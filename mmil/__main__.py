@@ -10,7 +10,7 @@ from mmil.compute.signals import ending_by_unwinding
 
 @ending_by_unwinding()
 def main() -> None:
-    gc.set_threshold(5000, 20)  # imports and catalogs make millions of objects, and little garbage
+    gc.set_threshold(5000, 20, 100)  # imports and catalogs make millions of objects, and little garbage
     succeeded = False
 
     @atexit.register  # the first to be registered runs last, after threads have ended and libraries have cleaned up

@@ -2,7 +2,8 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,42 +30,60 @@ class ListedBag(NamedTuple):
 Instance = tuple[str, Row, Iterable[float]]
 
 
+class _Instances(NamedTuple):
+    bags: Sequence[str]  # of each row
+    rows: Sequence[Row]
+    features: np.ndarray  # (n, D)
+    row: np.ndarray  # (n,): several instances may share one
+    named: FeatureColumns = FeatureColumns()
+
+
 def read_classic(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> dict[str, ListedBag]:
     """The bags by name. `account` is told the columns. The roles `shared` may be those of another table."""
     readers: dict[str, Callable[[Path], Iterable[Instance]]] = {".arff": _arff, ".data": _c45, ".mat": _matlab}
-    rows, features = defaultdict[str, list[Row]](list), defaultdict(list)
     try:
         reader = readers.get(path.suffix.lower())
-        instances, named = (reader(path), FeatureColumns()) if reader else _table(path, columns, account, shared)
-        for bag, row, values in instances:
-            rows[bag].append(row)
-            features[bag].append(values if isinstance(values, np.ndarray) else np.fromiter(values, float))
-        for bag, (row, *_) in rows.items():
-            if not bag:
-                raise InputError(f"{row.where}: the bag's id is blank")
-            if bag.lower() in ("total", "sum"):
-                raise InputError(f"{row.where}: looks like a row of totals; delete it")
-        return {bag: ListedBag(rows[bag], in_memory(np.array(features[bag], float), named)) for bag in rows}
+        return _by_bag(_in_columns(reader(path)) if reader else _table(path, columns, account, shared))
     except (ValueError, KeyError, IndexError, TypeError, StopIteration, NotImplementedError, OSError) as error:
         raise InputError(
             f"{path}: not a multiple-instance {path.suffix} file that mmil knows ({error!r:.100})"
         ) from error
 
 
-def _table(
-    path: Path, columns: str | None, account: Account, shared: Collection[str]
-) -> tuple[Iterable[Instance], FeatureColumns]:
+def _by_bag(instances: _Instances) -> dict[str, ListedBag]:
+    rows = defaultdict(list)
+    for bag, row in zip(instances.bags, instances.rows, strict=True):
+        rows[bag].append(row)
+    for bag in rows:
+        if not bag:
+            raise InputError(f"{rows[bag][0].where}: the bag's id is blank")
+        if bag.lower() in ("total", "sum"):
+            raise InputError(f"{rows[bag][0].where}: looks like a row of totals; delete it")
+    owner = np.fromiter(map(dict(zip(rows, count())).__getitem__, instances.bags), int)[instances.row]
+    features, edges = instances.features[np.argsort(owner, kind="stable")], [0, *np.bincount(owner).cumsum().tolist()]
+    vectors = (in_memory(features[start:stop], instances.named) for start, stop in pairwise(edges))
+    return dict(zip(rows, map(ListedBag, rows.values(), vectors), strict=True))
+
+
+def _in_columns(instances: Iterable[Instance]) -> _Instances:
+    each = [(bag, row, np.fromiter(values, float)) for bag, row, values in instances]
+    bags, rows, features = zip(*each, strict=True)
+    return _Instances(bags, rows, np.array(features), np.arange(len(rows)))
+
+
+def _table(path: Path, columns: str | None, account: Account, shared: Collection[str]) -> _Instances:
     """With a header, the columns bag and label and any number of features; without, label, bag, features."""
     table = read_table(path, columns, {"bag": _BAG}, _OTHERS, headless=("label", "bag"), rest=True, shared=shared)
     labels, bags = ({row.cells.get(role, "") for row in table} for role in ("label", "bag"))
-    if any(map(is_fraction, labels)) or (len(bags) == len(table) > 9 and 2 * len(labels) > len(bags)):
+    lines = len(table.parsed[1] if table.parsed else table)
+    if any(map(is_fraction, labels)) or (len(bags) == lines > 9 and 2 * len(labels) > len(bags)):
         raise InputError(
             f"{path}: its labels would be {some(sorted(labels))}, so it looks like one bag's features; "
             "give the folder of such files, or add the headers bag and label"
         )
     named = feature_columns([header.lower() for header in table.others])
     account.columns = table.used | ({"features": named.names} if named.names else {})
-    return zip((row.cells["bag"] for row in table), table, all_numbers(table), strict=True), named
+    return _Instances([row.cells["bag"] for row in table], table, *all_numbers(table), named)
 
 
 def _c45(path: Path) -> Iterable[Instance]:

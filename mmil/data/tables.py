@@ -8,8 +8,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
@@ -48,6 +49,8 @@ class Row(NamedTuple):
 
 class Table(list[Row]):
     """A table's rows, with the header that was `used` for each role and the `others`, whose cells are in `rest`."""
+
+    parsed: tuple[np.ndarray, np.ndarray] | None = None  # in place of `rest`, what `all_numbers` gives
 
     def __init__(self, path: Path, rows: Iterable[Row], used: dict[str, str], others: list[str]) -> None:
         super().__init__(rows)
@@ -110,7 +113,7 @@ def _table(
         for role, headers in {**required, **optional}.items()
         if role in required or named.get(role) != NONE
     }
-    written, lines = _find_header(path, readings, required, columns, headless)
+    written, reading, skipped = _find_header(path, readings, required, columns, headless)
     header = [*map(_plain, written)]
     places = _places(header, columns)
     # A column with no header is the index that pandas writes.
@@ -121,12 +124,15 @@ def _table(
         absent = named.get(role, NONE) != NONE and squashed(named[role]) not in map(squashed, header)
         if absent and role not in shared and (others or role not in places or role == "label"):
             raise InputError(f"{path}: has no column {named[role]}, only {some([*filter(None, header)], 12)}")
+    table = Table(path, (), {role: written[place] for role, place in places.items()}, [written[i] for i in others])
+    if rest and isinstance(reading, _Delimited) and reading.fill_at_once(table, skipped, header, places, others):
+        return table
     used = [*places.values(), *(others if rest else ())]
     # A repeated header is told soonest by a cell whose values recur.
     used.sort(key=lambda place: place in (places.get("path"), places.get("name"), places.get("bag")))
     rows, width, where = [], len(header), f"{path}, {unit} "
     rest_of = itemgetter(*others) if len(others) > 1 else lambda cells: [cells[place] for place in others]
-    for line, cells in lines:
+    for line, cells in islice(reading(), skipped, None):
         cells = [*map(str.strip, cells)]
         if len(cells) != width:
             cells += [""] * (width - len(cells))
@@ -146,13 +152,14 @@ def _table(
     commas = (cell for text in texts for cell in text.split(_JOIN))
     if any(re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell) and not _THOUSANDS.fullmatch(cell) for cell in commas):
         rows = [row._replace(decimal_commas=True) for row in rows]
-    return Table(path, rows, {role: written[place] for role, place in places.items()}, [written[i] for i in others])
+    table += rows
+    return table
 
 
 def _find_header(
     path: Path, readings: list[Callable[[], Lines]], required: Headers, columns: Headers, headless: Sequence[str]
-) -> tuple[list[str], Lines]:
-    """Of the ways to read the file, and their first rows, the one that names the most columns; and what follows it."""
+) -> tuple[list[str], Callable[[], Lines], int]:
+    """The header that names the most columns, the way of reading that has it, and how many rows precede the data."""
     found, widest = [], (0, 0, 0)
     for reading, lines in enumerate(readings):
         with suppress(InputError):  # quotes make no sense under a wrong delimiter
@@ -165,10 +172,10 @@ def _find_header(
         most, reading, row, header = max(found, key=lambda candidate: candidate[0])
         if path.suffix.lower() in WORKBOOKS and len({each[1] for each in found if each[0] == most}) > 1:
             raise InputError(f"{path}: several sheets have these columns; keep one")
-        return header, islice(readings[reading](), row + 1, None)
+        return header, readings[reading], row + 1
     width, row, reading = widest
     if headless and width > len(headless):
-        return [*headless, *(f"#{i}" for i in range(len(headless), width))], islice(readings[reading](), -row, None)
+        return [*headless, *(f"#{i}" for i in range(len(headless), width))], readings[reading], -row
     wanted = " and ".join(" or ".join([*dict.fromkeys(filter(None, columns[role]))][:3]) for role in required)
     raise InputError(f"{path}: no header line with the columns {wanted}; add one, or name yours with --columns")
 
@@ -181,7 +188,8 @@ def _readings(path: Path) -> list[Callable[[], Lines]]:
             return [partial(_records, _json_lines(path, text))]
         if path.suffix.lower() in (".txt", ".lst") and _LISTED.fullmatch(text.strip().partition("\n")[0].strip()):
             return [partial(_listed, path, text)]
-        return [partial(_delimited, path, text, delimiter) for delimiter in ",;\t|"]
+        content = text.encode()  # as bytes, the readings share it; each would copy a text at four bytes a letter
+        return [_Delimited(path, content, delimiter) for delimiter in ",;\t|"]
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -193,12 +201,48 @@ def _readings(path: Path) -> list[Callable[[], Lines]]:
     return [partial(_sheet, sheet) for sheet in sheets]
 
 
-def _delimited(path: Path, text: str, delimiter: str) -> Lines:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        yield from ((reader.line_num, cells) for cells in reader)
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}; check the quotes") from error
+@dataclass
+class _Delimited:
+    path: Path
+    content: bytes
+    delimiter: str
+
+    def __call__(self) -> Lines:
+        lines = map(bytes.decode, io.BytesIO(self.content))
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        try:
+            yield from ((reader.line_num, cells) for cells in reader)
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {reader.line_num}: {error}; check the quotes") from error
+
+    def fill_at_once(
+        self, table: Table, skipped: int, header: list[str], places: dict[str, int], others: list[int]
+    ) -> bool:
+        """If the `others` are plain numbers and no line needs care, let NumPy read them all, four times as fast.
+
+        Neighbouring lines that differ only in those numbers become one row.
+        """
+        content, lines = self.content, self.content.count(b"\n") + (not self.content.endswith(b"\n")) - skipped
+        if lines < 2 or not others or b'"' in content or (self.delimiter != "," and b"," in content):
+            return False
+        fields = [(str(place), float if place in others else object) for place in range(len(header))]
+        try:
+            read = np.loadtxt(
+                io.BytesIO(content), fields, None, self.delimiter, skiprows=skipped, ndmin=1, encoding="utf-8"
+            )
+        except ValueError:
+            return False
+        values, headers = np.column_stack([read[str(place)] for place in others]), [header[place] for place in others]
+        repeats_header = all(map(_NUMBER.fullmatch, headers)) and (values == np.array(headers, float)).all(axis=1).any()
+        if repeats_header or len(read) != lines:  # NumPy drops blank lines, so messages would miscount
+            return False
+        starts = np.append(True, np.any([read[str(p)][1:] != read[str(p)][:-1] for p in places.values()], axis=0))
+        cells = {role: read[str(place)][starts].tolist() for role, place in places.items()}
+        texts = zip(*([_text(role, cell.strip()) for cell in cells[role]] for role in cells), strict=True)
+        wheres = map(f"{self.path}, line ".__add__, map(str, (np.flatnonzero(starts) + skipped + 1).tolist()))
+        table += map(Row, wheres, map(dict, map(zip, repeat(cells), texts)))
+        table.parsed = values, np.cumsum(starts) - 1
+        return True
 
 
 def _listed(path: Path, text: str) -> Lines:
@@ -291,14 +335,9 @@ def numbers(row: Row) -> list[float]:
     return [number(named, role, finite=False) for role in named.cells]
 
 
-def all_numbers(table: Table) -> np.ndarray:
-    """(rows, others): `numbers` of every row."""
-    if table.others and not table[0].decimal_commas:
-        with suppress(ValueError):  # NumPy parses three times as fast, but takes no blank and names no culprit
-            values = np.loadtxt([row.rest or "?" for row in table], delimiter=_JOIN, comments=None, ndmin=2)
-            if values.shape == (len(table), len(table.others)):
-                return values
-    return np.array([*map(numbers, table)])
+def all_numbers(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The `numbers` of every line (lines, others), and the row that each belongs to."""
+    return table.parsed or (np.array([*map(np.array, map(numbers, table))]), np.arange(len(table)))
 
 
 def plain_name(name: str) -> str:

@@ -107,7 +107,7 @@ def _inspected(read: Callable[[], Content]) -> VectorFile:
 
 def in_memory(features: np.ndarray, columns: FeatureColumns) -> VectorFile:
     """A bag that was read with the others of its table."""
-    return VectorFile(features.shape, features.dtype, False, "", lambda: (features, None), columns=columns)
+    return VectorFile(features.shape, features.dtype, False, "", lambda: (features, None), False, columns)
 
 
 def numpy_file(path: Path) -> VectorFile:

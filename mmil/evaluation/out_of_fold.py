@@ -10,6 +10,7 @@ from mmil.data.catalog import Bag, Catalog
 from mmil.data.corrections import Correction
 from mmil.evaluation.outcome import Outcome
 from mmil.evaluation.scoring import outcome_of, read_test_bags
+from mmil.sources.selection import GivenSplit
 from mmil.stores.contents import Arrays, Header, Item, Recipe, Source
 from mmil.stores.history import History
 from mmil.stores.outputs import Output
@@ -31,9 +32,9 @@ class OutOfFold:
         self._items: dict[int, Item] = {}
         self._thresholds: list[list[float]] = []
 
-    def add(self, fold: Source, jobs: int | None) -> None:
+    def add(self, fold: Source, split: GivenSplit, jobs: int | None) -> None:
         """Take in the test bags of one fit's predictions for the same bags."""
-        items, _ = read_test_bags(fold, None, False, jobs)
+        items, _ = read_test_bags(fold, split, False, jobs)
         columns = np.array([self.catalog.classes.index(name) for name in model_classes(fold)])
         if not np.array_equal(columns, range(len(self.catalog.classes))):
             items = {index: item._replace(rows=self._widened(item.rows, columns)) for index, item in items.items()}

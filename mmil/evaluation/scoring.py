@@ -12,7 +12,7 @@ from mmil.errors import InputError, some
 from mmil.evaluation.outcome import Outcome
 from mmil.geometry.masks import Objects
 from mmil.messages import log
-from mmil.sources.selection import SplitTable, bags_to_score, without_seen
+from mmil.sources.selection import GivenSplit, bags_to_score, without_seen
 from mmil.stores.contents import Item, Source, stacked
 from mmil.stores.predictions import is_unfamiliar, model_classes
 
@@ -25,7 +25,7 @@ def has_true_objects(catalog: Catalog) -> bool:
 
 
 def read_test_bags(
-    predictions: Source, split: SplitTable | None, include_seen: bool, jobs: int | None
+    predictions: Source, split: GivenSplit, include_seen: bool, jobs: int | None
 ) -> tuple[dict[int, Item], dict[str, Any]]:
     """The labelled test bags that the model may be scored on, by index, and the counts that go with every result."""
     catalog, history = predictions.catalog, predictions.header.history

@@ -28,8 +28,13 @@ class SplitTable(NamedTuple):
     columns: str | None = None
 
 
-def parts_of(catalog: Catalog, store: Path, split: SplitTable | None, *histories: History) -> np.ndarray | None:
-    """Each bag's part (train, test or blank) by the table, else an upstream fit, else the data set; else None."""
+GivenSplit = SplitTable | np.ndarray | None  # an array has each bag's part, for a fit that is not stored
+
+
+def parts_of(catalog: Catalog, store: Path, split: GivenSplit, *histories: History) -> np.ndarray | None:
+    """Each bag's part (train, test or blank) by `split`, else an upstream fit, else the data set; else None."""
+    if isinstance(split, np.ndarray):
+        return split
     if split:
         return _with_added_labels(_from_table(catalog, store, split), catalog)
     bags = catalog.bags
@@ -115,15 +120,16 @@ class Training:
         return replace(self.catalog.take([]), root="", skipped=[], shard=None)
 
 
-def training_bags(source: Stored, split: SplitTable | None) -> Training:
+def training_bags(source: Stored, split: GivenSplit) -> Training:
     """The labelled bags that train a classifier, or a refusal if they cannot."""
     source.catalog.require_labels(source.path)
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
     require_learnable(source.catalog, parts, source.path)
-    return record_training(source, indices, _with_teachable_classes(source.catalog.take(indices), source.path), parts)
+    taken = _with_teachable_classes(source.catalog.take(indices), source.path)
+    return record_training(source, indices, taken, None if isinstance(split, np.ndarray) else parts)
 
 
-def bags_to_fit(source: Stored, split: SplitTable | None, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def bags_to_fit(source: Stored, split: GivenSplit, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Which of the `usable` bags train, and the split that says so."""
     parts = parts_of(source.catalog, source.path, split, source.header.history)
     indices = np.flatnonzero(usable if parts is None else usable & (parts == "train"))
@@ -181,7 +187,7 @@ def bags_to_test(scorable: np.ndarray, parts: np.ndarray | None, path: Path) -> 
 
 
 def bags_to_score(
-    source: Source, scorable: np.ndarray, history: History, split: SplitTable | None, include_seen: bool
+    source: Source, scorable: np.ndarray, history: History, split: GivenSplit, include_seen: bool
 ) -> tuple[list[int], dict[str, Any]]:
     """Which of the `scorable` bags to score, given what a fit saw, and the counts that go with every result.
 

@@ -128,8 +128,9 @@ class Vectors:
         if not np.isfinite(features).all():
             return None
         digests = digests_of_rows("instances/features", features, sizes)
-        known = zip(indices, digests, likenesses(features, sizes), strict=True)
-        bags = [self.catalog.bags[i]._replace(digest=digest, likeness=likeness) for i, digest, likeness in known]
+        listed = map(self.catalog.bags.__getitem__, indices.tolist())
+        known = zip(listed, digests, likenesses(features, sizes), strict=True)
+        bags = [Bag(bag.name, (), bag.group, bag.split, digest, likeness=likeness) for bag, digest, likeness in known]
         return Block(bags, {"instances/features": features}, {"instances": sizes})
 
     def read(self, index: int) -> Item:

@@ -2,14 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, cast, get_args
 
 import numpy as np
 
 from mmil.codebooks.options import MMDL, Method, check_codebook_options
+from mmil.compute.checkpoints import Checkpoint
 from mmil.data import splits
 from mmil.data.catalog import Catalog
 from mmil.data.corrections import EDITS
@@ -20,13 +21,17 @@ from mmil.evaluation.outcome import Outcome
 from mmil.evaluation.scoring import has_true_objects
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
-from mmil.models.kinds import choose_kind, load
-from mmil.models.options import TrainsOn
+from mmil.models.kinds import choose_kind
+from mmil.models.model import Model
+from mmil.models.options import ModelOptions, Resources, TrainsOn
 from mmil.models.predictions import Predicted
-from mmil.options import Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
+from mmil.models.thresholds import require_thresholds_for
+from mmil.options import MEMORY, Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
 from mmil.sources.joining import open_stores
+from mmil.sources.selection import training_bags
 from mmil.sources.splitting import draw_split, write_split
-from mmil.stores.contents import Arrays
+from mmil.sources.true_boxes import with_true_boxes
+from mmil.stores.contents import Arrays, Stored
 from mmil.stores.outputs import claim
 from mmil.stores.predictions import STORE_SUFFIXES
 from mmil.workflow.routes import FITTED, Route, choose_route, fitting_steps
@@ -63,26 +68,25 @@ def cross_validate(
     if method and not set(methods) <= set(get_args(Method)):
         raise InputError(f"--method {method} is not among {','.join(get_args(Method))}")
     sizes = whole_numbers("words", words, 2, 8192) if words else [None]
-    with open_stores(stores, options.get("negative_label"), options.get("corrections")) as source:
+    with _opened(stores, options) as source, ExitStack() as stack:
         header, catalog = source.header, source.catalog
-    if header.kind == "encodings":
-        raise InputError(f"{stores[0]}: its codebook has seen some of these bags; give the features instead")
-    if test_per_class and any(bag.corrected == "added" for bag in catalog.bags):
-        raise InputError("bags that only --corrections labels must all train or test; leave --test-per-class out")
-    paper = "descriptors" in header.recipe.get("extract", {}) and len(stores) == 1
-    chosen = choose_route(route or ("codebook" if method or words else None), paper, options)
-    if chosen == "codebook" and "crawl-keywords" in header.recipe:
-        raise InputError("keywords train the network; leave the codebook's options out")
-    trials = [_fitting_options(options, name, size, methods) for name, size in product(methods, sizes)]
-    choose_kind(options, TrainsOn.of(header)._replace(encodings=chosen == "codebook"))
-    if chosen == "network" and (method or words):
-        raise InputError("--method and --words are for the codebook; leave --route out")
-    if predictions and (len(trials) > 1 or predictions.suffix.lower() not in STORE_SUFFIXES):
-        raise InputError(f"{predictions}: --predictions writes a .h5 store, for one --method and one --words")
-    if predictions and out and predictions.resolve() == out.resolve():
-        raise InputError(f"{out}: the figures and the predictions need a file each")
-    plan = [list(_splits(stores[0], catalog, folds, per_class, test_per_class, seed + r)) for r in range(repeats)]
-    with ExitStack() as stack:
+        if header.kind == "encodings":
+            raise InputError(f"{stores[0]}: its codebook has seen some of these bags; give the features instead")
+        if test_per_class and any(bag.corrected == "added" for bag in catalog.bags):
+            raise InputError("bags that only --corrections labels must all train or test; leave --test-per-class out")
+        paper = "descriptors" in header.recipe.get("extract", {}) and len(stores) == 1
+        chosen = choose_route(route or ("codebook" if method or words else None), paper, options)
+        if chosen == "codebook" and "crawl-keywords" in header.recipe:
+            raise InputError("keywords train the network; leave the codebook's options out")
+        trials = [_fitting_options(options, name, size, methods) for name, size in product(methods, sizes)]
+        choose_kind(options, TrainsOn.of(header)._replace(encodings=chosen == "codebook"))
+        if chosen == "network" and (method or words):
+            raise InputError("--method and --words are for the codebook; leave --route out")
+        if predictions and (len(trials) > 1 or predictions.suffix.lower() not in STORE_SUFFIXES):
+            raise InputError(f"{predictions}: --predictions writes a .h5 store, for one --method and one --words")
+        if predictions and out and predictions.resolve() == out.resolve():
+            raise InputError(f"{out}: the figures and the predictions need a file each")
+        plan = [list(_splits(stores[0], catalog, folds, per_class, test_per_class, seed + r)) for r in range(repeats)]
         output = out and stack.enter_context(claim(out, "sweep", stores))
         kept = predictions and stack.enter_context(claim(predictions, "predictions", stores))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -90,7 +94,8 @@ def cross_validate(
         recipe, results = header.recipe | {"cross-validate": protocol}, []
         for trial in trials:
             out_of_fold = [OutOfFold(stores[0], catalog, recipe, header.history.corrections) for _ in plan]
-            results.append(_cross_validate(stores, plan, out_of_fold, folder, chosen, trial, seed, bool(kept)))
+            objects, stored = bool(kept), bool(kept or output)
+            results.append(_cross_validate(source, plan, out_of_fold, folder, chosen, trial, seed, objects, stored))
         if kept:
             out_of_fold[0].write(kept)
         if output:
@@ -124,8 +129,25 @@ def _splits(
         yield labelled & (fold != number), fold == number
 
 
+def _opened(stores: list[Path], options: dict[str, Any]) -> AbstractContextManager[Stored]:
+    return open_stores(stores, options.get("negative_label"), options.get("corrections"))
+
+
+def _fitted(source: Stored, parts: np.ndarray | None, options: dict[str, Any]) -> Model:
+    """What `train-classifier` would write. With many small bags, its files would take longer than the fit."""
+    data, memory, recall = TrainsOn.of(source.header), options.get("memory", MEMORY), options.get("min_recall")
+    kind, training = choose_kind(options, data), training_bags(source, parts)
+    training = with_true_boxes(training, options.get("true_boxes"), None, kind.learns_from_boxes(options, data))
+    if recall:
+        require_thresholds_for(training.catalog.labels, source.path)
+    hardware = Hardware(**{name: options[name] for name in Hardware._fields if name in options})
+    header = kind.header_for(training, cast(ModelOptions, options), memory, options["seed"])
+    model = kind.fit(training, header, Resources(hardware, memory, options.get("jobs")), Checkpoint({}, None))
+    return model.with_min_recall(recall) if recall else model
+
+
 def _cross_validate(
-    stores: list[Path],
+    source: Stored,
     plan: list[list[tuple[np.ndarray, np.ndarray]]],
     out_of_fold: list[OutOfFold],
     folder: Path,
@@ -133,20 +155,27 @@ def _cross_validate(
     options: dict[str, Any],
     seed: int,
     objects: bool,
+    stored: bool,
 ) -> dict[str, Any]:
-    catalog, jobs = out_of_fold[0].catalog, options.get("jobs")
-    hardware = {name: options[name] for name in Hardware._fields if name in options}
+    catalog, jobs = source.catalog, options.get("jobs")
     fits = [(repeat, split) for repeat, splits_ in enumerate(plan) for split in splits_]
     for repeat, (train, test) in progress(fits, len(fits), "cross-validating", "fits"):
-        with quietly():
-            write_split(catalog, train, test, folder / "split.csv", stores[0])
-            steps = fitting_steps(
-                stores, folder, route, options | {"split": folder / "split.csv", "seed": seed + repeat}
+        its_options = options | {"split": folder / "split.csv", "seed": seed + repeat}
+        *earlier, last = fitting_steps([source.path], folder, route, its_options)
+        with quietly(), ExitStack() as stack:
+            if earlier:  # their stores pass the split on
+                write_split(catalog, train, test, folder / "split.csv", source.path)
+                for step in earlier:
+                    step()
+            parts = None if earlier else np.select([train, test], ["train", "test"], "")
+            own = stack.enter_context(_opened(last.inputs[0], options)) if earlier else source
+            model = _fitted(own, parts, last.options)
+            model.novelty = model.novelty if stored else None  # no figure needs it
+            bags = model.inputs.features(source if objects else own)
+            locate = (objects or has_true_objects(catalog)) and model.can_locate(bags.header.kind)
+            out_of_fold[repeat].add(
+                Predicted(model, bags, locate, maps=objects and locate, corrections=()), parts, jobs
             )
-            model = load([step() for step in steps][-1], **hardware)
-            with model.inputs.opened(stores if objects else steps[-1].inputs[0], {}, jobs) as bags:
-                locate = (objects or has_true_objects(catalog)) and model.can_locate(bags.header.kind)
-                out_of_fold[repeat].add(Predicted(model, bags, locate, maps=objects and locate), jobs)
     # A repeat's folds are scored together, as a fold alone may lack a class.
     runs = [Outcome.pooled(repeat.outcomes).figures() for repeat in out_of_fold]
     spread = runs if len(runs) > 1 else [outcome.figures(intervals=False) for outcome in out_of_fold[0].outcomes]

@@ -65,7 +65,7 @@ def import_(
         skipped, left_out = list[Skipped](), [name for name in listed if exclusion.leaves_out(name, account)]
         rows = {name: bag.rows for name, bag in listed.items() if name not in left_out}
         files = {name: listed[name].vectors for name in rows}
-        for name in rows:
+        for name in (name for name, its_rows in rows.items() if len(its_rows) > 1):
             agreed(name, rows[name], "label")
     exclusion.require_used(source, [*files])
     if table := labels and read_labels(labels, slides, columns):
@@ -75,8 +75,12 @@ def import_(
         if header != NONE and ("name" if role == "path" else role) not in account.columns:
             advice = "for one bag a patient, give --by-patient" if role == "bag" else "leave it out"
             raise InputError(f"--columns {role}={header}: no table of this command has a {role} column; {advice}")
-    members = _patients(rows) if by_patient else {name: [name] for name in rows}
-    rows = {bag: [row for name in names for row in rows[name]] for bag, names in members.items()}
+    if by_patient:
+        members = _patients(rows)
+        rows = {bag: [row for name in names for row in rows[name]] for bag, names in members.items()}
+        of_bags = [{name: files[name] for name in names} for names in members.values()]
+    else:
+        of_bags = [{name: files[name]} for name in rows]
     classes, matrix = label_matrix(
         label_sets(rows.values(), "none" if source.is_dir() and not labels else label_separator)
     )
@@ -84,7 +88,6 @@ def import_(
         require_group_chosen(table, rows, matrix, columns)
     catalog = Catalog(str(source.resolve()), classes, bags_of(rows, matrix), matrix, skipped=skipped, account=account)
     catalog = with_own_split(catalog, labels or source, columns).with_negative_label(negative_label, labels or source)
-    of_bags = [{name: files[name] for name in names} for names in members.values()]
     refuse_overwriting(out, "features", [source, labels, slides])
     vectors = Vectors(source, catalog, of_bags)
     describe(source, catalog)

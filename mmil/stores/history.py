@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Self
 
 import numpy as np
+from numpy.dtypes import StringDType
 
 from mmil.compute.groups import Arrays, as_group, from_optional_group
 from mmil.data.catalog import Bag, Catalog
@@ -61,15 +62,15 @@ class History:
         """With the bags that one more fit saw, and its split."""
         digests = self.digests | {digest for bag in bags for digest in bag.digests()}
         groups = self.groups | {bag.group for bag in bags if bag.group}
-        seen = _Seen(np.array(sorted(digests), object), np.array(sorted(groups), object))
+        seen = _Seen(np.array(sorted(digests), StringDType()), np.array(sorted(groups), StringDType()))
         if looks := self.appearances | {image.appearance for bag in bags for image in bag.images if image.appearance}:
             seen.appearance = np.frombuffer(b"".join(sorted(looks)), np.uint8).reshape(len(looks), -1)
         if likenesses := self.likenesses | {bag.likeness for bag in bags if bag.likeness}:
-            seen.likeness = np.unique(np.fromiter(likenesses, int))
+            seen.likeness = np.sort(np.fromiter(likenesses, int))
         columns = [name for name, _ in split], [digest for _, digest in split], [*split.values()]
-        table = _Split(*(np.array(column, object) for column in columns))
+        table = _Split(*(np.array(column, StringDType()) for column in columns))
         history = type(self)(as_group(seen, "seen") | as_group(table, "split"), self.corrections)
-        history.split = split
+        history.split, history.digests, history.likenesses = split, digests, likenesses
         return history
 
     def without_split(self) -> Self:

@@ -6,6 +6,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from numpy.dtypes import StringDType
 
 from mmil import __version__
 from mmil.data.catalog import Catalog
@@ -35,7 +36,7 @@ _NOT_LEARNT = {"bags", *OFFSETS, "classes", "captions", "truth", "skipped", "see
 
 def text(values: Iterable[str]) -> np.ndarray:
     """An array that is stored as variable-length UTF-8."""
-    return np.array(list(values), dtype=h5py.string_dtype())
+    return np.array(list(values), StringDType())  # h5py converts these twice as fast as Python's strings
 
 
 def storable(values: np.ndarray) -> np.ndarray:
@@ -47,7 +48,9 @@ def values_of(dataset: h5py.Dataset, where: Any = ()) -> np.ndarray:
     """Read a dataset, with text as `str`."""
     if dataset.dtype.kind != "O" or not dataset.ndim or not dataset.size:
         return np.asarray((dataset.asstr() if dataset.dtype.kind == "O" else dataset)[where])
-    return np.asarray(dataset.astype(np.dtypes.StringDType())[where], object)  # h5py decodes these twice as fast
+    if not dataset.id.get_storage_size():  # a blank column
+        return np.full(dataset.shape, "", object)[where]
+    return np.asarray(dataset.astype(StringDType())[where], object)
 
 
 def datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
@@ -80,9 +83,14 @@ def attributes(header: Header, catalog: Catalog) -> dict[str, Any]:
 
 
 def read_header(file: h5py.File) -> Header:
-    learnt = {name: values_of(data) for name, data in datasets(file).items() if name.split("/")[0] not in _NOT_LEARNT}
-    seen = {name: values_of(data) for name, data in datasets(file).items() if name.startswith(("seen/", "split/"))}
-    table = {name: values_of(data) for name, data in datasets(file).items() if name.startswith("corrections/")}
+    found = datasets(file).items()
+    learnt = {name: values_of(data) for name, data in found if name.split("/")[0] not in _NOT_LEARNT}
+    seen = {
+        name: (data.astype(StringDType()) if data.dtype.kind == "O" else data)[:]
+        for name, data in found
+        if name.startswith(("seen/", "split/"))
+    }
+    table = {name: values_of(data) for name, data in found if name.startswith("corrections/")}
     return Header(file.attrs["kind"], json.loads(file.attrs["recipe"]), learnt, History.from_arrays(seen, table))
 
 

@@ -152,7 +152,7 @@ class Writer:
     def _create(
         self, name: str, values: np.ndarray, bag_sizes: Sequence[int] = (), grows: bool = False, **filters: Any
     ) -> None:
-        numeric, options = values.dtype.kind != "O", dict[str, Any]()
+        numeric, options = values.dtype.kind not in "OT", dict[str, Any]()
         if grows or (numeric and values.ndim and values.size):  # HDF5 has checksums only for chunks of numbers
             row = values.shape[1:]
             rows = _chunk_rows(values.itemsize * math.prod(row), bag_sizes)
@@ -163,7 +163,10 @@ class Writer:
                 "fill_time": "never" if numeric else "ifset",
                 **filters,
             }
-        self._datasets[name] = self._file.create_dataset(name, data=values, **options)
+        blank = values.dtype.kind == "T" and not (values != "").any()  # unwritten text reads as blank
+        self._datasets[name] = self._file.create_dataset(
+            name, values.shape, values.dtype, None if blank else values, **options
+        )
 
     def _describe(self, header: Header, catalog: Catalog) -> None:
         """Write all that is not a bag's rows. Bags that are still to come have none."""

@@ -163,7 +163,7 @@ def _ascend(
     live = np.empty(classes + 2, np.int64)
     gradient, pull, ranked = np.empty(classes + 2), np.empty(classes), np.empty(classes)
     state = np.uint64(seed)
-    gain = 0.0
+    gain, lead = 0.0, max(2, 256 // width)  # rows ahead that are fetched: short ones take less time than a fetch
     for slot in range(count):
         gain += alpha[slot, labels[work[slot]]]
     for _ in range(MAX_EPOCHS):
@@ -173,10 +173,13 @@ def _ascend(
             order[i], order[other] = order[other], order[i]
         gap, staying = 0.0, 0
         for i in range(count):
-            slot, later = order[i], order[min(i + 4, count - 1)]
-            row, ahead = work[slot], work[order[min(i + 2, count - 1)]] * width
+            slot, later, soon = order[i], order[min(i + 2 * lead, count - 1)], work[order[min(i + lead, count - 1)]]
+            row, ahead = work[slot], soon * width
+            prefetch(work, later)
             prefetch(alpha, later * classes)
             prefetch(watched, later * classes)
+            prefetch(labels, soon)
+            prefetch(costs, soon)
             label, cost, n = labels[row], costs[row], 1
             live[0] = label
             for k in range(classes):

@@ -68,15 +68,15 @@ def fit(
             scores[:, held] = products(rows, held, path).T
         return scores
 
-    columns = range(labels.shape[1])
-    scores = np.stack(
-        list(progress(in_order(held_out_scores, columns, jobs), len(columns), "choosing C", "classes")), axis=-1
-    )
+    mirrored = labels.shape[1] == 2 and np.array_equal(labels[:, 0], -labels[:, 1])  # one SVM then serves both
+    columns = range(labels.shape[1] - mirrored)
+    each = list(progress(in_order(held_out_scores, columns, jobs), len(columns), "choosing C", "classes"))
+    scores = np.stack([each[0], -each[0]] if mirrored else each, axis=-1)
     merits = np.array([cross_validated_merit(each[scored], labels[scored]) for each in scores])
     best = merits.max()
     chosen = np.argmax(merits >= best - np.sqrt(max(0, best * (1 - best)) / scored.sum()))
-    each = in_order(lambda column: _path(rows, labels[:, column], costs[chosen : chosen + 1], seed), columns, jobs)
-    return np.concatenate(list(each)), costs[chosen], scores[chosen]
+    each = [*in_order(lambda column: _path(rows, labels[:, column], costs[chosen : chosen + 1], seed), columns, jobs)]
+    return np.concatenate([each[0], -each[0]] if mirrored else each), costs[chosen], scores[chosen]
 
 
 def _path(rows: np.ndarray, labels: np.ndarray, costs: tuple[float, ...], seed: int) -> np.ndarray:

@@ -48,6 +48,19 @@ def test_a_repeat_equals_the_stages_run_by_hand(chain):
     assert result["classes"] == by_hand["classes"]
 
 
+@pytest.mark.parametrize("options", [{"classifier": "svm", "cost": 2}, {"epochs": 2, "min_recall": 0.5}])
+def test_a_fit_in_memory_equals_the_one_that_is_stored(vector_bags, options):
+    options = options | {"seed": 3, "negative_label": str(arrays(vector_bags)["classes"][0])}
+    mmil.cross_validate(vector_bags, per_class=12, predictions="p.h5", **options)
+    folded = arrays("p.h5")
+    tested = {*folded["bags/name"]}
+    parts = [(name, "test" if name in tested else "train") for name in arrays(vector_bags)["bags/name"]]
+    model = mmil.train_classifier(vector_bags, "m.h5", split=write_csv("s.csv", ("name", "split"), *parts), **options)
+    by_hand = arrays(mmil.predict(vector_bags, "q.h5", model=model))
+    for name in ("bags/scores", "bags/predicted", "bags/novelty"):
+        np.testing.assert_array_equal(folded[name], by_hand[name][[part == "test" for _, part in parts]])
+
+
 def test_every_bag_is_scored_once_by_a_fit_that_never_saw_its_group():
     rng = np.random.default_rng(0)  # each group is recognisable, and its label is a coin's
     groups = [(rng.integers(2), rng.normal(size=30)) for _ in range(40)]

@@ -211,6 +211,9 @@ ARFF = """@relation r\n@attribute id {007,b}\n@attribute bag relational\n@attrib
     [
         ("a.csv", "1,007,1.5,2\n0,b,5,6\n1,007,3,4\n"),
         ("a.csv", ";Bag;f1;f2;Label\n0;007;1,5;2;1\n1;007;3;4;1\n2;b;5;6;0\n"),
+        ("a.csv", "A title\n\tBag\tf1\tLabel\tf2\r\n0\t 007\t1.5\t1\t2\r\n1\t007\t3\t1\t4\r\n2\tb \t5\t0\t6"),
+        ("a.csv", "bag,label,0,1\n007,1,1.5,2\n007,1,3,4\nbag,label,0,1\nb,0,5,6\n"),
+        ("a.csv", '1,"007",1.5,2\n1,007,3,4\n0,b,5,6\n'),
         ("a.data", "007,x,1.5,2,1.\n007,y,3,4,1.\nb,z,5,6,0.\n"),
         ("a.arff", ARFF),
     ],
@@ -220,6 +223,13 @@ def test_classic_text_formats(name, text):
     bags = rows_by_bag(mmil.import_(name, "f.h5"))
     assert {name: rows.tolist() for name, rows in bags.items()} == {"007": [[1.5, 2], [3, 4]], "b": [[5, 6]]}
     assert arrays("f.h5")["bags/labels"].tolist() == [[-1, 1], [1, -1]]
+
+
+@pytest.mark.parametrize(("gap", "line"), [("", 5), ("\n", 6)])
+def test_a_second_label_of_a_bag_is_named_by_its_line(gap, line):
+    Path("a.csv").write_text(f"bag,label,f\na,1,0\na,1,2\n{gap}b,0,3\nb,1,4\n")
+    with pytest.raises(mmil.InputError, match=f"a.csv, line {line}: b has two values of label"):
+        mmil.import_("a.csv", "f.h5")
 
 
 @needs_shared

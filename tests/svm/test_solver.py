@@ -93,6 +93,15 @@ def test_every_finite_half_converts_as_in_numpy():
     np.testing.assert_array_equal(narrow(singles), singles.astype(np.float16))
 
 
+def test_one_svm_for_two_classes_is_what_each_would_get_alone():
+    rng, side = np.random.default_rng(0), np.where(np.arange(90) % 3, 1, -1)
+    rows, fold = as_rows(rng.normal(size=(90, 5)) + side[:, None] / 2), np.arange(90) // 30
+    weights, _, scores = one_vs_rest.fit(rows, np.column_stack([side, -side]), fold, (0.5,), 0, 1)
+    second, _, its_scores = one_vs_rest.fit(rows, -side[:, None], fold, (0.5,), 0, 1)
+    np.testing.assert_allclose(weights, [-second[0], second[0]], atol=1e-4)
+    np.testing.assert_allclose(scores, np.hstack([-its_scores, its_scores]), atol=1e-4)
+
+
 def test_many_classes_of_long_rows_are_fitted_in_their_span_to_the_same_scores(monkeypatch):
     rng, truth = np.random.default_rng(0), np.arange(120) % 20
     x = (rng.normal(size=(20, 400))[truth] + rng.normal(size=(120, 400))) / 28
