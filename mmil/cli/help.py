@@ -18,7 +18,7 @@ COMMAND_GROUPS = {
 
 # An option that is not named here is the command's own, and comes first.
 OPTION_GROUPS = {
-    "Reading your data": "columns images exclude class_level label_separator value_range channels",
+    "Reading your data": "columns images exclude class_level label_separator value_range channels frames",
     "Which images train and test": "split test_fraction per_class test_per_class seed",
     "Scoring against true objects": "truth truth_masks",
     "Features": "size tiles mid_layers crop max_side",

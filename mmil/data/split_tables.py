@@ -45,3 +45,16 @@ def _clam_rows(path: Path) -> Iterator[Row]:
         for part in _PARTS:
             if (cell := row.cells.get(part, "")) and cell.lower() != "false":
                 yield Row(row.where, {"name": row.cells["name"] if flags else cell, "split": part})
+
+
+def read_stands_for(path: Path) -> dict[str, int]:
+    """Of a sample's table: how many bags of the whole data set each of its bags stands for. Empty for other tables."""
+    with path.open("rb") as file:
+        if b"stands_for" not in file.readline(1000):
+            return {}
+    counts = {}
+    for row in read_table(path, None, {"name": _HEADERS["name"], "stands_for": ("stands_for",)}):
+        if not re.fullmatch(r"[1-9]\d{0,5}", cell := row.cells["stands_for"]):
+            raise InputError(f"{row.where}: stands_for must be a whole number from 1 to 999999, not '{cell}'")
+        counts[plain_name(row.cells["name"])] = int(cell)
+    return counts

@@ -1,7 +1,7 @@
 """Stratified splits that keep groups, copies and near-copies together."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -142,5 +142,10 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
 
 def balanced_order(labels: np.ndarray, rng: np.random.Generator) -> Iterator[int]:
     """The labelled bags in a random order that takes one of each stratum in turn."""
-    turns = zip_longest(*(rng.permutation(np.flatnonzero(member)).tolist() for member in _strata_as_met(labels).T))
+    return in_turns(rng.permutation(np.flatnonzero(member)) for member in _strata_as_met(labels).T)
+
+
+def in_turns(lists: Iterable[np.ndarray]) -> Iterator[int]:
+    """The first bag of each list, then the second, and so on. None comes twice."""
+    turns = zip_longest(*(bags.tolist() for bags in lists))
     return (bag for bag in dict.fromkeys(chain.from_iterable(turns)) if bag is not None)

@@ -28,17 +28,21 @@ class Raster(NamedTuple):
     inverted: bool = False  # the least value is white
 
 
+class Brightness(NamedTuple):
+    """The values that an image shows as black and as white, and its median."""
+
+    black: float
+    median: float
+    white: float
+
+
 def eight_bits(raster: Raster, decoding: Decoding) -> np.ndarray:
     """uint8 pixels, (height, width) or (height, width, 3), with transparency on white and missing values black."""
-    values = raster.values
-    alpha = not decoding.channels and (_is_opacity(values[..., -1]) if raster.alpha is None else raster.alpha)
-    picked = _picked(values.shape[2] - alpha, decoding.channels)
+    values, (picked, alpha) = raster.values, _picked(raster, decoding.channels)
     if decoding.value_range or values.dtype == np.uint8:
         ranges = np.array([decoding.value_range or (0, 255)] * len(picked), float)
     else:
-        step = math.ceil(math.sqrt(values.shape[0] * values.shape[1]) / _SAMPLE_SIDE)
-        sample = _measured(values[::step, ::step, picked], raster.no_data)
-        ranges = _ranges(sample, raster.colour and max(picked) < 3)
+        ranges = _ranges(_sample(raster, picked), raster.colour and max(picked) < 3)
     low, high = ranges.T[::-1] if raster.inverted else ranges.T
     pixels = np.zeros((*values.shape[:2], 1 if len(picked) == 1 else 3), np.uint8)
     for top in range(0, len(values), _ROWS):
@@ -50,12 +54,31 @@ def eight_bits(raster: Raster, decoding: Decoding) -> np.ndarray:
     return pixels[..., 0] if len(picked) == 1 else pixels
 
 
-def _picked(count: int, channels: tuple[int, ...] | None) -> list[int]:
+def brightness(raster: Raster, decoding: Decoding) -> Brightness | None:
+    """None for 8 bits, and where channels are stretched apart, since no one range would suit them."""
+    if raster.values.dtype == np.uint8:
+        return None
+    picked = _picked(raster, decoding.channels)[0]
+    ranges = np.unique(_ranges(sample := _sample(raster, picked), raster.colour and max(picked) < 3), axis=0)
+    return Brightness(ranges[0, 0], float(np.nanmedian(sample)), ranges[0, 1]) if len(ranges) == 1 else None
+
+
+def _sample(raster: Raster, picked: list[int]) -> np.ndarray:
+    step = math.ceil(math.sqrt(math.prod(raster.values.shape[:2])) / _SAMPLE_SIDE)
+    return _measured(raster.values[::step, ::step, picked], raster.no_data)
+
+
+def _picked(raster: Raster, channels: tuple[int, ...] | None) -> tuple[list[int], bool]:
+    """The channels to show, and whether the last one is opacity."""
+    alpha = not channels and (_is_opacity(raster.values[..., -1]) if raster.alpha is None else raster.alpha)
+    count = raster.values.shape[2] - alpha
     if channels is None and count > 3:
-        raise ChannelError(f"has {count} channels; pick up to three with --channels, as in --channels 1,2,3")
+        raise ChannelError(
+            f"has {count} channels; pick up to three with --channels, as in --channels 1,2,3, or join them by --frames"
+        )
     if channels and max(channels) > count:
         raise ChannelError(f"--channels asks for channel {max(channels)}, but the image has {count}")
-    return [channel - 1 for channel in channels] if channels else list(range(count))
+    return [channel - 1 for channel in channels] if channels else list(range(count)), alpha
 
 
 def _opaque(dtype: np.dtype) -> int:

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from mmil.errors import UnreadableError
 from mmil.images import formats, rasters
-from mmil.images.contrast import eight_bits
+from mmil.images.contrast import Brightness, brightness, eight_bits
 from mmil.images.decoding import Decoding
 from mmil.images.rasters import RasterFile
 
@@ -81,6 +81,18 @@ class Picture:
         """Whether it is 8-bit grey or colour, and taken as it is."""
         return self._raster is None
 
+    @property
+    def frames(self) -> int:
+        """How many frames, time points or depths its file holds."""
+        with suppress(UnreadableError), formats.decoder_errors():  # damage beyond the first frame does no harm
+            return rasters.frame_count(self.content) if isinstance(self.content, bytes) else 1
+        return 1
+
+    def brightness(self) -> Brightness | None:
+        """How its values are stretched; None if they are taken as they are."""
+        with formats.decoder_errors():
+            return brightness(self._raster.read(), self._decoding) if self._raster else None
+
     def resized(self, size: tuple[int, int], resample: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
         """uint8 pixels at `size`: (height, width) for a grey image, else (height, width, 3)."""
         return self.at_sizes((size, resample))[0]
@@ -119,7 +131,7 @@ class Picture:
             else:
                 return RasterFile((raster.values.shape[1], raster.values.shape[0]), None, None, lambda: raster)
         elif isinstance(content, bytes) and content.startswith(rasters.TIFF_STARTS) and self._decoding.stretch:
-            return rasters.tiff_raster(content)
+            return rasters.tiff_raster(content, self._decoding)
         return None
 
     def _deep(self, image: Image.Image) -> RasterFile | None:
@@ -127,6 +139,8 @@ class Picture:
         content, head = self._content, (image.size, self._orientation, image.info.get("icc_profile"))
         if not self._decoding.stretch:
             return None
+        if self._decoding.joins_frames and self.frames > 1:
+            return RasterFile(*head, lambda: rasters.from_frames(self._opened(), str(self._decoding.frames)))
         if isinstance(content, bytes) and rasters.is_deep(image, content):
             return RasterFile(*head, lambda: rasters.from_deep_file(content, image.info.get("transparency")))
         if self._decoding.is_chosen or image.mode.startswith(("I", "F")):

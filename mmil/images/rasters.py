@@ -2,17 +2,22 @@
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import reduce
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from mmil.errors import UnreadableError
 from mmil.images.contrast import Raster
+from mmil.images.decoding import Decoding
+from mmil.images.formats import open_image
 
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ANIMATION_STARTS = (b"GIF8", b"\x89PNG", b"RIFF")
 MAX_VALUE_BYTES = 4 * 10**9
 
 
@@ -70,27 +75,65 @@ def from_deep_file(content: bytes, transparent: object) -> Raster:
     return Raster(values[..., [2, 1, 0, 3][: values.shape[2]]], colour=True, alpha=values.shape[2] == 4)
 
 
-def tiff_raster(content: bytes) -> RasterFile | None:
-    """None for the everyday kinds, which Pillow reads whole: one page of 8-bit grey or colour, a palette, CMYK."""
+def from_frames(image: Image.Image, how: str) -> Raster:
+    """One picture of all the frames of an animation, or of a stack with a palette."""
+    each = (np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(image))
+    return from_array(_joined(each, getattr(image, "n_frames", 1), how))
+
+
+def _joined(frames: Iterable[np.ndarray], count: int, how: str | None) -> np.ndarray:
+    """As --frames says, in the frames' own type."""
+    if how == "max":
+        return np.asarray(reduce(np.fmax, frames))
+    first = next(islice(frames := iter(frames), count // 2 if how == "middle" else 0, None))
+    if how != "mean":
+        return first
+    mean = sum(frames, first.astype(np.float64)) / count
+    return np.asarray(mean if first.dtype.kind == "f" else np.rint(mean), first.dtype)
+
+
+def frame_count(content: bytes) -> int:
+    """Of a TIFF or an animation. A second picture in a photo's file is only its preview."""
+    if content.startswith(TIFF_STARTS):
+        return _layout(content, False)[2]
+    return getattr(open_image(content), "n_frames", 1) if content.startswith(_ANIMATION_STARTS) else 1
+
+
+def _layout(content: bytes, pages_are_frames: bool) -> tuple[Any, str, int]:
+    """A TIFF's series, the axes of one frame, and the number of frames."""
     import tifffile
 
     series: Any = tifffile.TiffFile(io.BytesIO(content)).series[0]
-    page, kind = series.keyframe, tifffile.PHOTOMETRIC
-    eight_bit = page.dtype in (np.uint8, bool)
     # Q is an array's unnamed axis. I is a run of pages: frames of a scan or film if they have 8 bits.
-    channel_axes = "CS" if page.samplesperpixel > 1 else "CQ" if eight_bit else "CQI"
-    axes = "".join(axis for axis in series.axes if axis in "YX" + channel_axes)
-    channels = math.prod(n for axis, n in zip(series.axes, series.shape, strict=True) if axis in channel_axes)
+    page = series.keyframe
+    channels = (
+        "CS" if page.samplesperpixel > 1 or pages_are_frames else "CQ" if page.dtype in (np.uint8, bool) else "CQI"
+    )
+    axes = "".join(axis for axis in series.axes if axis in "YX" + channels)
+    return series, axes, math.prod(n for axis, n in zip(series.axes, series.shape, strict=True) if axis not in axes)
+
+
+def tiff_raster(content: bytes, decoding: Decoding) -> RasterFile | None:
+    """None for the everyday kinds, which Pillow reads whole: one page of 8-bit grey or colour, a palette, CMYK."""
+    import tifffile
+
+    series, axes, frames = _layout(content, bool(decoding.frames and not decoding.channels))
+    page, kind = series.keyframe, tifffile.PHOTOMETRIC
+    channels = math.prod(series.shape) // (frames * page.imagewidth * page.imagelength)
     colour = page.photometric == kind.RGB
-    everyday = eight_bit and channels == page.samplesperpixel == (3 if colour else 1)
-    if everyday or not (colour or page.photometric in (kind.MINISBLACK, kind.MINISWHITE)):
+    everyday = page.dtype in (np.uint8, bool) and channels == page.samplesperpixel == (3 if colour else 1)
+    if (everyday and not (frames > 1 and decoding.joins_frames)) or not (
+        colour or page.photometric in (kind.MINISBLACK, kind.MINISWHITE)
+    ):
         return None
 
     def read() -> Raster:
         if series.nbytes > MAX_VALUE_BYTES:
             raise UnreadableError(f"its values are over the limit of {MAX_VALUE_BYTES // 10**9} GB")
-        first = tuple(slice(None) if axis in axes else 0 for axis in series.axes)
-        values = np.moveaxis(series.asarray(maxworkers=1)[first], (axes.index("Y"), axes.index("X")), (0, 1))
+        whole = series.asarray(maxworkers=1)
+        whole = whole.transpose(np.argsort([axis in axes for axis in series.axes], kind="stable"))
+        values = _joined((whole[at] for at in np.ndindex(whole.shape[: -len(axes)])), frames, decoding.frames)
+        values = np.moveaxis(values, (axes.index("Y"), axes.index("X")), (0, 1))
         no_data = None
         with suppress(KeyError, ValueError):
             no_data = float(page.tags["GDAL_NODATA"].value)

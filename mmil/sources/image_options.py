@@ -13,7 +13,7 @@ from mmil.features.settings import descriptor_names
 from mmil.messages import count, log
 from mmil.options import flag, whole_numbers
 from mmil.regions.settings import MAX_SIDE, PATCH_SIZES, STRIDE
-from mmil.sources.decoding_options import chosen_decoding, surveyed
+from mmil.sources.decoding_options import DECODING, chosen_decoding, surveyed
 
 PATCH_SIZE_LIST = ",".join(map(str, PATCH_SIZES))
 _METHOD_OPTIONS: dict[str, dict[str, Any]] = {  # with their defaults
@@ -22,7 +22,7 @@ _METHOD_OPTIONS: dict[str, dict[str, Any]] = {  # with their defaults
     "segments": {"features": BACKBONE, "size": None, "tiles": 1},
 }
 _FEATURE_OPTIONS = {"features": BACKBONE, "tiles": 1, "crop": False, "mid_layers": False}
-_FEATURE_OPTIONS |= dict.fromkeys(("max_side", "size", "value_range", "channels"))
+_FEATURE_OPTIONS |= dict.fromkeys(("max_side", "size", *DECODING))
 _FEW = 8  # bags that a table of boxes may always leave out
 
 

@@ -11,6 +11,7 @@ from mmil.errors import UnreadableError
 from mmil.images.appearance import appearance
 from mmil.images.decoding import Decoding
 from mmil.images.pictures import Picture, read_file
+from mmil.messages import log
 from mmil.stores.contents import Arrays, Header, Item, Recipe, Source, stacked
 
 
@@ -29,6 +30,7 @@ class FromPictures:
     ) -> None:
         self.path, self.catalog, self.header = source.path, source.catalog, header
         self._source, self._compute, self.waiting = source, compute, waiting
+        self._looks_for_stacks = not Decoding.of(header.recipe).frames
 
     def identify(self, index: int) -> Bag:
         return self._source.identify(index)
@@ -46,6 +48,9 @@ class FromPictures:
                 if image.digest not in ("", digest):
                     raise UnreadableError(f"changed since {self.path.name} was made")
                 picture = Picture(content, Decoding.of(self.header.recipe))
+                if self._looks_for_stacks and (frames := picture.frames) > 1:
+                    self._looks_for_stacks = False
+                    log.warning(f"{image.path}: has {frames} frames; of it and any other stack only the first is read")
                 boxes = (
                     given[f"{table}/boxes"][given[f"{table}/image"] == position] if f"{table}/boxes" in given else None
                 )

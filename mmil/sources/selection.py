@@ -13,7 +13,7 @@ from mmil.compute.digests import digest_of
 from mmil.data import splits
 from mmil.data.catalog import Bag, Catalog, settle_validation
 from mmil.data.corrections import EDITS
-from mmil.data.split_tables import read_split
+from mmil.data.split_tables import read_split, read_stands_for
 from mmil.data.tables import plain_name
 from mmil.errors import InputError, some
 from mmil.messages import count, log
@@ -84,6 +84,7 @@ class Training:
     catalog: Catalog
     history: History
     boxes: dict[int, list[GivenBox]] = field(default_factory=dict)  # by a bag's place in `catalog`
+    stands_for: np.ndarray | int = 1  # bags of the data set, for each one of a sample; thresholds suit that mix
 
     def header(self, kind: str, stage: str, settings: dict[str, Any]) -> Header:
         """The header of a fit on these bags. Its recipe changes with the bags, the split and what the user gave."""
@@ -96,6 +97,8 @@ class Training:
         given: dict[str, Any] = {}
         if rows := self.history.corrections:
             given["corrections"] = {"rows": len(rows), "digest": digest_of(json.dumps(rows).encode())}
+        if isinstance(self.stands_for, np.ndarray):
+            given["sample"] = {"of": int(self.stands_for.sum()), "digest": digest_of(self.stands_for.tobytes())}
         if boxes := [(place, box) for place, its in self.boxes.items() for box in its]:
             rejected = sum(box.rejected for _, box in boxes)
             given["true_boxes"] = {
@@ -126,7 +129,10 @@ def training_bags(source: Stored, split: GivenSplit) -> Training:
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
     require_learnable(source.catalog, parts, source.path)
     taken = _with_teachable_classes(source.catalog.take(indices), source.path)
-    return record_training(source, indices, taken, None if isinstance(split, np.ndarray) else parts)
+    training = record_training(source, indices, taken, None if isinstance(split, np.ndarray) else parts)
+    if isinstance(split, SplitTable) and (counts := read_stands_for(split.path)):
+        training.stands_for = np.array([counts.get(plain_name(name), 1) for name in taken.names])
+    return training
 
 
 def bags_to_fit(source: Stored, split: GivenSplit, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

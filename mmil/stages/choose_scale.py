@@ -22,7 +22,7 @@ from mmil.messages import count, log, quietly
 from mmil.models.options import Resources
 from mmil.models.scale import SAMPLE_BAGS, Trial
 from mmil.options import MEMORY, Device, Help, Jobs, NegativeLabel, Out, Precision, Seed, Split, stage
-from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, with_decoding
+from mmil.sources.decoding_options import Channels, Frames, ValueRange, decoding_after, with_decoding
 from mmil.sources.features import extracted
 from mmil.sources.files import Files, open_data
 from mmil.sources.selection import SplitTable, training_bags
@@ -50,6 +50,7 @@ def choose_scale(
     keep_for: Annotated[Path | None, Help("Keep the sample's features for the `extract` that writes this.")] = None,
     value_range: ValueRange = None,
     channels: Channels = None,
+    frames: Frames = None,
     negative_label: NegativeLabel = None,
     seed: Seed = 0,
     device: Device = "auto",
@@ -69,7 +70,7 @@ def choose_scale(
         train = np.flatnonzero(
             source.catalog.labelled & (foreseen_split(source.catalog, data, table, options, seed)[0] == "train")
         )
-        decoding = decoding_after(source, {"value_range": value_range, "channels": channels})
+        decoding = decoding_after(source, {"value_range": value_range, "channels": channels, "frames": frames})
         usual = with_decoding(backbone_settings(features, None, 1, crop=False), decoding)
         asked = {"usual": usual, "classes": source.catalog.classes, "seed": seed}
         if _still_holds(out, asked, source, min(SAMPLE_BAGS, len(train))):

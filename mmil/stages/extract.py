@@ -24,7 +24,7 @@ from mmil.options import (
     stage,
 )
 from mmil.regions.settings import MAX_SIDE, bing_settings, grid_settings
-from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, with_decoding
+from mmil.sources.decoding_options import Channels, Frames, ValueRange, decoding_after, with_decoding
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
 from mmil.sources.image_options import check_extraction_options
@@ -57,6 +57,7 @@ def extract(
     only: Annotated[Path | None, Help("Do only the bags that this table names.", metavar="TABLE")] = None,
     value_range: ValueRange = None,
     channels: Channels = None,
+    frames: Frames = None,
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -69,7 +70,7 @@ def extract(
     Example: mmil extract photos --features dinov2-small -o features.h5
     """
     chosen = {"features": features, "max_side": max_side, "size": size, "tiles": tiles, "crop": crop}
-    chosen |= {"mid_layers": mid_layers, "value_range": value_range, "channels": channels}
+    chosen |= {"mid_layers": mid_layers, "value_range": value_range, "channels": channels, "frames": frames}
     check_extraction_options(chosen | {"like": like})
     names = descriptor_names(features)
     with open_data(data, options, negative_label, "regions", shard_ok=True) as source:

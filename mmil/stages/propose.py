@@ -24,7 +24,7 @@ from mmil.options import (
     whole_numbers,
 )
 from mmil.regions.settings import MAX_SIDE, STRIDE, bing_settings, grid_settings, segment_settings
-from mmil.sources.decoding_options import Channels, ValueRange, decoding_after, with_decoding
+from mmil.sources.decoding_options import Channels, Frames, ValueRange, decoding_after, with_decoding
 from mmil.sources.files import Files, open_data
 from mmil.sources.image_options import PATCH_SIZE_LIST, check_proposal_options, table_boxes
 from mmil.sources.regions import proposed
@@ -55,6 +55,7 @@ def propose(
     tiles: Tiles = 1,
     value_range: ValueRange = None,
     channels: Channels = None,
+    frames: Frames = None,
     negative_label: NegativeLabel = None,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -68,7 +69,7 @@ def propose(
     """
     chosen = {"method": method, "boxes": boxes, "max_regions": max_regions, "threshold": threshold, **options}
     chosen |= {"patch_sizes": patch_sizes, "stride": stride, "max_side": max_side, "features": features, "size": size}
-    chosen |= {"tiles": tiles, "value_range": value_range, "channels": channels}
+    chosen |= {"tiles": tiles, "value_range": value_range, "channels": channels, "frames": frames}
     check_proposal_options(chosen)
     kinds = ["features"] if method == "segments" else []
     with open_data(data, options, negative_label, *kinds, shard_ok=True) as source:

@@ -10,29 +10,29 @@ from mmil.codebooks.options import check_codebook_options
 from mmil.data.catalog import Catalog
 from mmil.data.corrections import read_corrections
 from mmil.data.options import DataOptions
-from mmil.data.tables import plain_name
 from mmil.data.truth import with_truth
 from mmil.errors import InputError
 from mmil.features.backbones.settings import BACKBONE, backbone_settings, locate_again
 from mmil.features.settings import descriptor_names
 from mmil.keywords.vectors import vector_settings
-from mmil.messages import count, log
+from mmil.messages import log
 from mmil.models.kinds import choose_kind, unused_resources
 from mmil.models.mil_network.model import MilNetwork
 from mmil.models.options import TrainsOn
 from mmil.models.tagger import nouns_learnt
 from mmil.models.thresholds import require_thresholds_for
 from mmil.options import changed_options, flag, options_for
+from mmil.sources.decoding_options import DECODING, telling_range
 from mmil.sources.image_options import divided_options, feature_options
 from mmil.sources.keyword_options import NEIGHBOURS, KeywordOptions, KeywordSource, has_captions, read_vocabulary
 from mmil.sources.keywords import search_settings
 from mmil.sources.selection import SplitTable, parts_of
-from mmil.sources.splitting import DrawingOptions, foreseen_split
+from mmil.sources.splitting import DrawingOptions, foreseen_split, write_split
 from mmil.sources.true_boxes import check_true_boxes
 from mmil.stores.reading import is_hdf5
 from mmil.workflow.results import ResultsFolder
 from mmil.workflow.routes import FITTED, choose_route, fitting_steps
-from mmil.workflow.sizing import balanced_sample, write_sample
+from mmil.workflow.sample import Kept
 from mmil.workflow.steps import Step
 
 _FEATURES = ("propose", "extract")
@@ -107,51 +107,44 @@ class Plan:
 
         If the labelled bags fit, they are stored and all goes as usual. Otherwise a sample of the training bags is.
         """
-        catalog, sample, seed = self.catalog, self.results.sample, self.options.get("seed", 0)
-        corrected = self._corrected_bags()
-        kept, train = catalog.labelled | corrected, catalog.labelled & (self._parts == "train")
-        sampled = len(catalog.take(np.flatnonzero(kept)).paths) > images
-        what = f"all {count(int(kept.sum()), 'labelled bag')}"
-        if sampled:
-            kept = balanced_sample(catalog, train, corrected & (self._parts != "test"), images, seed)
-            what = f"{(kept & train).sum():,} of the {count(int(train.sum()), 'training bag')}, balanced by class"
-            if (kept & train).sum() < 2 * (len(catalog.classes) + 1):
-                raise InputError(f"--disk holds the features of only {count(int(images), 'image')}; allow more")
-        log.info(f"{sample}: features are kept for {what}; the other bags are scored as they stream by")
-        writing = [self._table_step(sample, kept)]
-        whole = self._users_split or self.results.split
-        if sampled and not self._users_split:
-            writing.append(self._table_step(whole, self._parts != ""))
+        sample, whole = self.results.sample, self._users_split or self.results.split
+        kept = Kept(self.catalog, self.options, images)
+        kept.stands_for(self._parts)  # refuses too small a budget now
         extraction = next(step for step in self.steps if step.name == "extract")
-        table = {"split": sample} if sampled or self._users_split else {}
+        drawing = next((step for step in self.steps if kept.sampled and step.name == "split"), None)
+
+        def list_sample(table: Path) -> None:
+            parts = parts_of(self.catalog, self.data, SplitTable(whole)) if drawing else self._parts
+            kept.write(cast(np.ndarray, parts), table)
+
+        def list_split(table: Path) -> None:
+            write_split(self.catalog, self._parts == "train", self._parts == "test", table, self.data)
+
+        writing = [Step(list_sample, (), sample, {})]
+        if drawing:
+            writing[:0] = self._drawn_before(extraction, drawing)
+        elif kept.sampled and not self._users_split:
+            writing.append(Step(list_split, (), whole, {}))
+        table = {"split": sample} if kept.sampled or self._users_split else {}
         changes = {"extract": {"only": sample}, "learn_codebook": table, "train_classifier": table}
         changes["predict"] = options_for("predict", self._only(*DataOptions.__annotations__))
-        changes["predict"] |= {"split": whole} if sampled else {}
+        changes["predict"] |= {"split": whole} if kept.sampled else {}
         steps = []
         for step in self.steps:
             steps += writing if step is extraction else []
             inputs = ([*extraction.inputs, extraction.out],) if step.name == "predict" else step.inputs
-            if not (sampled and step.name == "split"):
+            if step is not drawing:
                 steps.append(step._replace(inputs=inputs, options=step.options | changes.get(step.name, {})))
         self.steps = steps
         self.results.refuse_foreign_files(steps)
 
-    def _corrected_bags(self) -> np.ndarray:
-        """(B,) bool: those that the corrections name."""
-        rows = read_corrections(table) if (table := self.options.get("corrections")) else ()
-        named = {plain_name(name) for row in rows for name in (row.name, row.image)}
-        bags = self.catalog.bags
-        return np.array(
-            [any(plain_name(name) in named for name in (bag.name, *(i.path for i in bag.images))) for bag in bags]
-        )
-
-    def _table_step(self, out: Path, bags: np.ndarray) -> Step:
-        rows = [(self.catalog.bags[bag].name, str(self._parts[bag])) for bag in np.flatnonzero(bags)]
-
-        def list_bags(table: Path) -> None:
-            write_sample(rows, table)
-
-        return Step(list_bags, (), out, {})
+    def _drawn_before(self, extraction: Step, drawing: Step) -> list[Step]:
+        """A split must know the copies among all the images. A store of regions is the cheapest that has seen them."""
+        if (images := extraction.inputs[0]) != self.data or is_hdf5(images):
+            return [drawing._replace(inputs=(images,))]
+        reading = self._only(*DataOptions.__annotations__, *DECODING, "negative_label", "jobs") | {"method": "whole"}
+        regions = self.results.store("regions")
+        return [Step.of("propose", images, out=regions, options=reading), drawing._replace(inputs=(regions,))]
 
     def _add(self, command: str, *inputs: Any, out: Path | None, options: dict[str, Any]) -> None:
         self.steps.append(Step.of(command, *inputs, out=out, options=options))
@@ -212,6 +205,7 @@ class Plan:
             raise InputError("--memory has no effect on --classifier svm; leave it out")
         self._check_corrections()
         split = {"split": self._add_split()}
+        self._keep_brightness()
         if tokens and kind is MilNetwork:
             self._add_scale(None if self.steps[-1].name == "split" else split["split"])
         stores = [self.results.store("features"), *([self._add_keywords()] if joint else [])]
@@ -230,6 +224,18 @@ class Plan:
             read_corrections(table)
         if boxes := self.options.get("true_boxes"):
             check_true_boxes(boxes, self.catalog, self.options.get("columns"))
+
+    def _keep_brightness(self) -> None:
+        """Give deep images one range, where stretching each by its own would hide what tells the classes apart."""
+        if is_hdf5(self.data) or not (found := telling_range(self.catalog, self._parts == "train", self.options)):
+            return
+        log.info(f"the classes differ in brightness, so --value-range={found} serves all images; `each` overrules that")
+        fixed = {"value_range": found}
+        self.options = self.options | fixed
+        self.steps = [
+            step._replace(options=step.options | fixed) if step.name in _FEATURES else step for step in self.steps
+        ]
+        self.usual_extraction = next(step for step in self.steps if step.name == "extract")
 
     def _add_scale(self, table: Path | None) -> None:
         """Begin by choosing the scale, unless the options settle it. `table` is the user's split."""

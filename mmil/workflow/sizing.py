@@ -1,27 +1,21 @@
-"""What a large run will take in time and disk, and which bags it keeps the features of if not all fit."""
+"""What a large run will take in time and disk."""
 
 import tempfile
 import time
-from collections.abc import Iterable
-from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple, cast
 
-import numpy as np
-
 from mmil.compute.threads import in_order
-from mmil.data import splits
 from mmil.data.catalog import Catalog
 from mmil.data.options import DataOptions
-from mmil.data.tables import table_bytes
 from mmil.features.backbones.extractor import Hardware
 from mmil.messages import description_log, quietly
 from mmil.sources.features import extracted
 from mmil.sources.files import open_data
 from mmil.stores.contents import Recipe
 from mmil.stores.narrowing import stored_bytes
-from mmil.stores.outputs import claim_text
 from mmil.stores.reading import Store
+from mmil.workflow.sample import write_sample
 from mmil.workflow.steps import Step
 
 DISK, MANY_IMAGES = 9.0, 20_000  # GB, and above how many images that is the limit. An update needs it twice
@@ -59,30 +53,11 @@ class Forecast(NamedTuple):
 def _recipe(extraction: Step, names: list[str]) -> Recipe:
     """What the step's options come to, as `extract` itself tells by doing these bags."""
     with tempfile.TemporaryDirectory() as folder, quietly(), quietly(description_log):
-        write_sample(((name, "") for name in names), table := Path(folder, "few.csv"))
+        write_sample(((name, "", 1) for name in names), table := Path(folder, "few.csv"))
         with Store(
             extraction._replace(out=Path(folder, "few.h5"), options=extraction.options | {"only": table})()
         ) as few:
             return few.recipe
-
-
-def write_sample(rows: Iterable[tuple[str, str]], out: Path) -> None:
-    """Write bags' names and parts, for `extract --only` and for --split."""
-    with claim_text(out, header := b"name,split\n", []) as (_, file):
-        file.write(header + table_bytes(rows))
-
-
-def balanced_sample(catalog: Catalog, wanted: np.ndarray, first: np.ndarray, images: float, seed: int) -> np.ndarray:
-    """(B,) bool: the bags `first`, then `wanted` ones of each class in turn, while they hold no more than `images`.
-
-    Their order is by a hash of their names, so a larger budget or a few more images leave most of the sample as it is.
-    """
-    order = splits.drawing_order(catalog, np.arange(len(wanted)), np.random.default_rng([seed, 1]))
-    order = order[wanted[order]]
-    turns = zip_longest(*(order[member].tolist() for member in splits.strata(catalog.labels[order]).T))
-    ranked = [bag for bag in dict.fromkeys(chain(np.flatnonzero(first).tolist(), *turns)) if bag is not None]
-    held = np.cumsum([len(catalog.bags[bag].images) for bag in ranked])
-    return np.isin(np.arange(len(wanted)), ranked[: np.searchsorted(held, images, "right")])
 
 
 def duration(seconds: float) -> str:

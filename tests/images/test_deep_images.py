@@ -115,6 +115,30 @@ def test_a_fourth_band_must_be_picked_or_left(options):
         pixels(content, channels=(5,))
 
 
+def animation(format, frames):
+    first, *others = map(Image.fromarray, frames)
+    first.save(file := io.BytesIO(), format, save_all=True, append_images=others)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: tiff(x, imagej=True, metadata={"axes": "TYX"}),
+        lambda x: tiff(x.astype(np.uint16), ome=True, photometric="minisblack", metadata={"axes": "ZYX"}),
+        lambda x: tiff(x.astype(np.float32), photometric="minisblack"),
+        lambda x: tiff(np.stack([x] * 3, axis=3), photometric="rgb"),
+        lambda x: animation("TIFF", x),
+        lambda x: animation("GIF", x),
+        lambda x: animation("PNG", x),
+    ],
+)
+def test_each_way_to_take_a_stack(write):
+    stack = np.array([[[0, 30]], [[90, 60]], [[30, 0]]], np.uint8).repeat(5, axis=1)
+    for how, expected in (("first", [0, 30]), ("middle", [90, 60]), ("mean", [40, 30]), ("max", [90, 60])):
+        assert np.atleast_3d(pixels(write(stack), value_range=(0, 255), frames=how))[0, :, 0].tolist() == expected
+
+
 def test_real_opacity_shows_white():
     alpha = np.full_like(GREY, 255)
     alpha[:80] = 0

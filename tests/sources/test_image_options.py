@@ -10,6 +10,7 @@ from PIL import Image
 
 import mmil
 from mmil.data.datasets import read_data
+from mmil.sources.decoding_options import telling_range
 from mmil.sources.image_options import divided_options
 from mmil.stores.compatibility import require_same_settings
 from mmil.stores.reading import Store
@@ -110,3 +111,41 @@ def test_a_table_of_boxes_must_cover_the_images():
     table = write_csv("b.csv", ("image", "x0", "y0", "x1", "y1"), (min(data.glob("*/*")).relative_to(data), 1, 1, 9, 9))
     with pytest.raises(mmil.InputError, match="has boxes for only 1 of"):
         mmil.propose(data, "r.h5", boxes=table)
+
+
+def thermal(folder, warmer):
+    """Frames of a camera that drifts a little. One class is `warmer`, and like the other in all else."""
+    rng = np.random.default_rng(0)
+    for i in range(30):
+        Path(folder, "ab"[i % 2]).mkdir(parents=True, exist_ok=True)
+        values = 29000 + warmer * (i % 2) + rng.integers(0, 40) + rng.integers(0, 100, (64, 64))
+        tifffile.imwrite(f"{folder}/{'ab'[i % 2]}/{i}.tif", values.astype(np.uint16))
+    return read_data(Path(folder), {})
+
+
+def test_run_gives_deep_images_one_range_if_their_classes_differ_in_brightness(caplog):
+    alike, apart = thermal("alike", 0), thermal("apart", 300)
+    assert telling_range(alike, alike.labelled, {}) is None
+    assert telling_range(apart, apart.labelled, {"value_range": "each"}) is None
+    assert mmil.run("apart", "out", route="network", epochs=20, **CHEAP)["auroc"] == 1
+    assert mmil.load("out/model.h5").recipe["extract"]["decoding"]["value_range"] == [29000, 29500]
+    mmil.extract("apart", "f.h5", **CHEAP)
+    assert "--value-range=29000,29500 would keep that" in caplog.text
+
+
+def test_stacks_are_refused_until_their_frames_are_chosen_and_a_stray_one_is_named(caplog):
+    stacks = np.random.default_rng(0).integers(0, 256, (5, 5, 64, 64), np.uint8)
+    for folder in ("stacks", "flat"):
+        Path(folder).mkdir()
+    for i, stack in enumerate(stacks):
+        tifffile.imwrite(f"stacks/{i}.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+        tifffile.imwrite(f"flat/{i}.tif", stack.max(axis=0))
+    with pytest.raises(mmil.InputError, match=r"0\.tif: is a stack of 5 frames; choose --frames"):
+        mmil.extract("stacks", "f.h5", **CHEAP)
+    flat, joined = mmil.extract("flat", "g.h5", **CHEAP), mmil.extract("stacks", "f.h5", frames="max", **CHEAP)
+    np.testing.assert_array_equal(arrays(joined)["instances/features"], arrays(flat)["instances/features"])
+    Path("stacks/0.tif").rename("flat/stray.tif")
+    mmil.extract("flat", "g.h5", **CHEAP)
+    assert "stray.tif: has 5 frames" in caplog.text
+    with Store(flat) as unchosen, Store(mmil.extract("stacks", "h.h5", frames="first", **CHEAP)) as first:
+        require_same_settings("extract", unchosen.recipe["extract"], first.recipe["extract"], flat, first.path)

@@ -53,12 +53,33 @@ def test_a_balanced_sample_trains_and_every_image_is_scored_once(run, monkeypatc
     assert (len(calls), figures["bags"]) == (60, 12)
     assert mmil.evaluate("out/predictions.h5") == figures
     assert predictions["bags/held_out"].sum() == 24
+    stood_for = Counter()
+    for row in read_csv("out/sample.csv"):
+        stood_for[NAMES[int(Path(row["name"]).stem)]] += int(row["stands_for"])
+    assert stood_for == {"bars": 32, "dots": 16}
+    split = read_csv("out/split.csv")
     direct = arrays(mmil.predict("t.csv", "direct.h5", model="out/model.h5", held_out=True))
     np.testing.assert_array_equal(predictions["bags/scores"], direct["bags/scores"])
     calls.clear()
     run(range(60), disk=1)
     assert (len(arrays("out/features.h5")["bags/name"]), len(calls)) == (60, 36)
     assert not Path("out/sample.csv").exists()
+    assert read_csv("out/split.csv") == split
+
+
+def test_a_sampled_run_keeps_copies_on_one_side_and_the_images_that_have_boxes(photos, tiny_backbone, monkeypatch):
+    monkeypatch.setattr(sizing.Forecast, "of", classmethod(lambda cls, *_: cls(0.5, 10_000)))
+    for i in range(25, 55):
+        Path("data", NAMES[i]).mkdir(parents=True, exist_ok=True)
+        for copy in "ab":
+            Path("data", NAMES[i], f"{i}_{copy}.png").write_bytes((photos / f"{i}.png").read_bytes())
+    boxed = [f"bars/{i}_a.png" for i in range(25, 35)]
+    boxes = write_csv("b.csv", ("image", "label", "x0", "y0", "x1", "y1"), *((n, "bars", 5, 5, 40, 40) for n in boxed))
+    figures = mmil.run("data", "out", features=tiny_backbone, size=56, epochs=1, disk=ROOM_FOR_24, true_boxes=boxes)
+    parts = {row["name"]: row["split"] for row in read_csv("out/split.csv")}
+    assert len({(name.split("_")[0], part) for name, part in parts.items()}) == 30
+    assert (figures["bags"], figures["seen"]) == (12, 0)
+    assert {name for name in boxed if parts[name] == "train"} <= {*arrays("out/features.h5")["bags/name"]}
 
 
 def test_few_labels_are_all_kept_and_corrected_images_join_them(run):
