@@ -90,11 +90,11 @@ def _traced(module: "PixelsToScores", path: Path) -> bytes:
 
 
 def _metadata(model: MilNetwork) -> dict[str, Any]:
-    settings, thresholds = model.recipe["extract"], model.decision.thresholds
+    settings = model.recipe["extract"]
     return {
         "classes": model.classes,
         "negative_label": model.negative_label or None,
-        "thresholds": None if thresholds is None else thresholds.tolist(),
+        "thresholds": model.decision.listed_thresholds,
         "decision": _rule(model.decision),
         "input": _INPUT,
         "input_size": settings["size"] * settings["tiles"],
@@ -105,6 +105,8 @@ def _metadata(model: MilNetwork) -> dict[str, Any]:
 def _rule(decision: Decision) -> str:
     if decision.thresholds is None:
         return "the best score" + ", if it is at least 1 minus the sum of all" * bool(decision.against_rest)
+    if decision.exactly_one:
+        return "the best of the scores that reach their thresholds; else of those that have none; else of all"
     if not decision.at_most_one:
         return "every score that reaches its threshold"
     return f"of the scores that reach their thresholds, the {'best' if decision.by_score else 'one furthest above it'}"

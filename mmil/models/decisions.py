@@ -25,6 +25,7 @@ class Decision:
     thresholds: np.ndarray | None = None  # (C,)
     against_rest: bool = False  # scores are probabilities, and what they leave of 1 is the negative label's
     by_score: bool = False  # of the classes that reach their thresholds, the best is by score, not by lead over those
+    exactly_one: bool = False  # no bag goes without a class; thresholds, infinite where none was set, move only some
 
     @classmethod
     def fit(cls, margins: np.ndarray, labels: np.ndarray, as_scores: Callable[[np.ndarray], np.ndarray]) -> Self:
@@ -35,8 +36,23 @@ class Decision:
         thresholds = shared + (best_thresholds(margins, labels) - shared) * positives / (positives + _TRUSTED)
         return cls(at_most_one, as_scores(thresholds.astype(np.float32)[None])[0])
 
+    @property
+    def listed_thresholds(self) -> list[float | None] | None:
+        """As JSON holds them: None for a class that has none, or for all."""
+        return None if self.thresholds is None else [t if t < np.inf else None for t in self.thresholds.tolist()]
+
+    @property
+    def gives_one(self) -> bool:
+        """Whether every bag gets exactly one class."""
+        return bool(self.exactly_one or (self.thresholds is None and not self.against_rest))
+
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         """(B, C) bool: the classes that reach their thresholds, or the best of those if a bag has at most one."""
+        if self.exactly_one and self.thresholds is not None:
+            # A class that reaches its threshold comes before those that have none, and one that fails it after them.
+            standing = np.where(np.isinf(self.thresholds), 1, 2 * (scores >= self.thresholds))
+            best = np.where(standing == standing.max(axis=1, keepdims=True), scores, -np.inf).argmax(axis=1)
+            return np.asarray(np.arange(scores.shape[1]) == best[:, None])
         margins = scores if self.thresholds is None else scores - self.thresholds
         chosen = np.ones(scores.shape, bool) if self.thresholds is None else margins >= 0
         if self.against_rest:

@@ -118,8 +118,10 @@ class Model(ABC):
 
     def describe(self) -> dict[str, Sequence[Any]]:
         """A table with a row for each class, by column, as `mmil dump` prints it."""
-        thresholds = self.decision.thresholds
-        return {"class": self.classes, "threshold": [""] * len(self.classes) if thresholds is None else [*thresholds]}
+        thresholds = (
+            np.full(len(self.classes), np.inf) if self.decision.thresholds is None else self.decision.thresholds
+        )
+        return {"class": self.classes, "threshold": [each if each < np.inf else "" for each in thresholds]}
 
     # Thresholds
 
@@ -131,10 +133,10 @@ class Model(ABC):
 
     def with_thresholds(self, values: Mapping[str, float]) -> Self:
         """A copy with these classes' thresholds replaced."""
-        decision = adjustable(self.decision, len(self.classes), self.path)
+        decision = adjustable(self.decision, len(self.classes))
         assert decision.thresholds is not None
         decision.thresholds[[self.classes.index(name) for name in values]] = [*values.values()]
-        return self._with_decision(decision, {"thresholds": decision.thresholds.tolist()})
+        return self._with_decision(decision, {"thresholds": decision.listed_thresholds})
 
     def _with_decision(self, decision: Decision, asked: dict[str, Any]) -> Self:
         settings = {name: value for name, value in self.settings.items() if name not in ("min_recall", "thresholds")}
@@ -204,7 +206,8 @@ class Model(ABC):
         cls, training: Training, header: Header, learnt: Arrays, margins: np.ndarray, resources: Resources
     ) -> Self:
         settings, labels = header.recipe["train-classifier"], training.catalog.labels
-        decision = cls.decision_for(margins, labels, settings)
+        as_mixed = np.repeat(np.arange(len(labels)), training.stands_for)
+        decision = cls.decision_for(margins[as_mixed], labels[as_mixed], settings)
         # Where the bags allow only one fold, the margins are those of a fit that saw them.
         rows = np.flatnonzero(~np.isnan(margins[:, 0]) & training.folds(2, settings["seed"]).any())
         digests = np.array([training.catalog.bags[row].digest for row in rows], object)

@@ -45,9 +45,10 @@ class Predicted:
             raise InputError(f"{bags.path}: --use-labels needs bags labelled with {some(model.classes)}")
         settings = {"model": model.digest, "classes": len(model.classes), "objects": locate}
         settings |= {"use_labels": use_labels, "held_out": held_out, "at_most_one": bool(model.decision.at_most_one)}
-        if model.decision.thresholds is not None or model.decision.against_rest:  # where the report's sliders start
-            start = adjustable(model.decision, len(model.classes), model.path)
-            settings["thresholds"] = np.asarray(start.thresholds).tolist()
+        if not model.decision.gives_one:  # where the report's sliders start
+            settings["thresholds"] = adjustable(model.decision, len(model.classes)).listed_thresholds
+        elif model.decision.exactly_one:
+            settings["favoured"] = model.decision.listed_thresholds
         if coords := bags.header.recipe.get("import", {}).get("coords"):  # these bags', not the training bags'
             settings["tile_unit"] = coords["unit"]
         if model.inputs.takes_keywords:

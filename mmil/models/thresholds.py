@@ -1,7 +1,7 @@
 """Thresholds that a user asks for, by value or by recall, and what they do on held-out training bags.
 
-Where a bag has at most one class, a bag counts as *caught* if it gets any class: a crack that is called a dent is not
-passed as good. Where it may have several, a class is caught only by its own name.
+Where a bag has one class or none, it counts as *caught* if it gets any class: a crack that is called a dent is not
+passed as good. Otherwise a class is caught only by its own name.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,10 @@ from mmil.metrics.intervals import Figure
 from mmil.metrics.labels import is_exclusive
 from mmil.models.decisions import Decision
 
-_NO_THRESHOLDS = "every bag gets exactly one class, so {} has no meaning; train with a --negative-label, such as 'good'"
+_NO_MIN_RECALL = (
+    "every bag gets exactly one class, so --min-recall cannot favour them all; train with a --negative-label, such as "
+    "'good', or favour one with `mmil set-thresholds --thresholds`"
+)
 
 
 @dataclass
@@ -30,17 +33,16 @@ class HeldOut:
 
 
 def require_thresholds_for(labels: np.ndarray, path: Path) -> None:
-    """Refuse --min-recall, before any work, for labels whose model would have no thresholds."""
+    """Refuse --min-recall, before any work, for labels that give every bag exactly one class."""
     if is_exclusive(labels):
-        raise InputError(f"{path}: {_NO_THRESHOLDS.format('--min-recall')}")
+        raise InputError(f"{path}: {_NO_MIN_RECALL}")
 
 
-def adjustable(decision: Decision, classes: int, path: Path) -> Decision:
-    """The rule with a threshold for each class. Beating the negative label becomes a probability of 0.5."""
-    if decision.thresholds is None and not decision.against_rest:
-        raise InputError(f"{path}: {_NO_THRESHOLDS.format('a threshold')}")
-    thresholds = np.full(classes, 0.5) if decision.thresholds is None else decision.thresholds.astype(np.float64)
-    return Decision(decision.at_most_one, thresholds, by_score=True)
+def adjustable(decision: Decision, classes: int) -> Decision:
+    """The rule with a place for each class's threshold. Beating the negative label becomes a probability of 0.5."""
+    unset = np.full(classes, np.inf if decision.gives_one else 0.5)
+    thresholds = unset if decision.thresholds is None else decision.thresholds.astype(np.float64)
+    return Decision(decision.at_most_one, thresholds, by_score=True, exactly_one=decision.gives_one)
 
 
 def with_min_recall(decision: Decision, held: HeldOut, recall: float, classes: list[str], path: Path) -> Decision:
@@ -49,7 +51,9 @@ def with_min_recall(decision: Decision, held: HeldOut, recall: float, classes: l
     With n independent units, the held-out share of misses may be 1 - recall - recall / n, and none if that is below 0
     (conformal risk control). A threshold lies midway to the next score below, which costs no further false alarm.
     """
-    start = adjustable(decision, len(classes), path)
+    if decision.gives_one:
+        raise InputError(f"{path}: {_NO_MIN_RECALL}")
+    start = adjustable(decision, len(classes))
     if lacking := [name for c, name in enumerate(classes) if not (held.labels[:, c : c + 1] > 0).any()]:
         raise InputError(
             f"{path}: has no held-out score of {some(lacking)} for --min-recall to go by; "
@@ -69,21 +73,25 @@ def with_min_recall(decision: Decision, held: HeldOut, recall: float, classes: l
 
 def _caught(decision: Decision, scores: np.ndarray) -> np.ndarray:
     decided = decision(scores)
-    return decided | decided.any(axis=1, keepdims=True) if decision.at_most_one else decided
+    return decided | decided.any(axis=1, keepdims=True) if _any_class_catches(decision) else decided
+
+
+def _any_class_catches(decision: Decision) -> bool:
+    return bool(decision.at_most_one and not decision.gives_one)
 
 
 def operating_points(decision: Decision, held: HeldOut, classes: list[str]) -> dict[str, dict[str, Any]]:
     """Each class's threshold and, on the held-out bags, its recall and its false alarms. Empty with no thresholds."""
     if decision.thresholds is None and not decision.against_rest:
         return {}
-    thresholds = [None] * len(classes) if decision.thresholds is None else decision.thresholds.tolist()
+    thresholds = decision.listed_thresholds or [None] * len(classes)
     points: dict[str, dict[str, Any]] = {name: {"threshold": t} for name, t in zip(classes, thresholds, strict=True)}
     if not len(held.labels):
         return points
     decided, caught = decision(held.scores), _caught(decision, held.scores)
     for c, name in enumerate(classes):
         present, absent = held.labels[:, c] > 0, held.labels[:, c] < 0
-        if decision.at_most_one:
+        if _any_class_catches(decision):
             absent &= ~(held.labels > 0).any(axis=1)
         points[name] |= {"false_alarms": int((decided[:, c] & absent).sum()), "negatives": int(absent.sum())}
         if present.any():

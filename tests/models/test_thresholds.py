@@ -82,8 +82,47 @@ def test_thresholds_on_the_command_line(vector_bags):
         mmil.set_thresholds("m.h5", "m.h5", min_recall=0.9)
 
 
-def test_thresholds_are_refused_where_every_bag_gets_a_class(vector_bags, chain):
+def test_where_every_bag_gets_a_class_a_threshold_favours_one():
+    scores = np.array([[0.5, 0.3, 0.2], [0.5, 0.1, 0.4], [0.3, 0.1, 0.6], [0.1, 0.1, 0.8]])
+
+    def labels(*thresholds):
+        return Decision(True, np.array(thresholds), exactly_one=True)(scores).nonzero()[1].tolist()
+
+    assert labels(np.inf, 0.25, np.inf) == [1, 0, 2, 2]
+    assert labels(np.inf, 0.25, 0.7) == [1, 0, 0, 2]
+    assert labels(0.9, 0.9, 0.9) == [0, 0, 2, 2]
+
+
+def test_a_model_of_one_class_a_bag_takes_thresholds_but_no_min_recall():
+    bags = parts("a", 90, 0)
     with pytest.raises(mmil.InputError, match="--negative-label"):
-        mmil.train_classifier(vector_bags, "m.h5", min_recall=0.9)
+        mmil.train_classifier(bags, "m.h5", min_recall=0.9)
+    model = mmil.set_thresholds(mmil.train_classifier(bags, "m.h5", epochs=3), "wary.h5", thresholds="crack=0.1")
+    rows = read_csv(mmil.predict(bags, "p.csv", model=model))
+    assert [row["label"] == "crack" for row in rows] == [float(row["score:crack"]) >= 0.1 for row in rows]
+    points = json.loads(cli("info", model, "--json").stdout)["thresholds"]
+    assert [(point["threshold"], point["negatives"]) for point in points.values()] == [
+        (0.1, 60),
+        (None, 60),
+        (None, 60),
+    ]
     with pytest.raises(mmil.InputError, match="--negative-label"):
-        mmil.set_thresholds(chain / "model.h5", "m.h5", thresholds="bars=0")
+        mmil.set_thresholds(model, "other.h5", min_recall=0.9)
+
+
+def test_thresholds_suit_the_mix_that_a_sample_stands_for():
+    rng = np.random.default_rng(0)
+
+    def bags(name, rare, common):
+        labels = ["a;b"] * rare + ["b"] * (common // 2) + ["c"] * (common // 2)
+        rows = [(i, y, *(rng.normal(size=3) + [2 * (c in y) for c in "abc"])) for i, y in enumerate(labels)]
+        return mmil.import_(write_csv(f"{name}.csv", ("bag", "label", "f0", "f1", "f2"), *rows), f"{name}.h5")
+
+    def false_alarms(stands_for):
+        rows = [(i, "train", 1 if i < 100 else stands_for) for i in range(200)]
+        split = write_csv("split.csv", ("name", "split", "stands_for"), *rows)
+        model = mmil.train_classifier(sample, "m.h5", classifier="svm", split=split)
+        return sum("a" in row["label"] for row in read_csv(mmil.predict(new, "p.csv", model=model))[100:])
+
+    sample, new = bags("sample", 100, 100), bags("new", 100, 2000)
+    assert false_alarms(20) < 100 < 200 < false_alarms(1)

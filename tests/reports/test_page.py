@@ -218,6 +218,26 @@ def test_its_command_gives_the_model_that_the_page_showed(visit, regional):
     }
 
 
+def test_a_model_of_one_class_an_image_gets_its_command_too(visit, chain):
+    model, labels = chain / "model.h5", {}
+    for step in range(2):  # the second page starts from the first one's threshold
+        store = mmil.predict(chain / "encodings.h5", f"{step}.h5", model=model)
+        header, *rows = mmil.dump(store)
+        name, scores = header[2 + step].removeprefix("score:"), sorted(float(row[2 + step]) for row in rows)
+        page = visit(mmil.report([store, model], Path(f"{step}.html").absolute()), f"#view=threshold&class={name}")
+        page.fill("#threshold-value", f"{(scores[9] + scores[10]) / 2:.9f}")
+        cli(*shlex.split(page.inner_text("#threshold-command code"))[1:-1], model := Path(f"adjusted{step}.h5"))
+        labels = {
+            row["name"]: row["label"] for row in read_csv(mmil.predict(chain / "encodings.h5", "p.csv", model=model))
+        }
+        page.click("[data-tab=images]")
+        page.select_option("[name=predicted]", name)
+        expected = {bag for bag, label in labels.items() if label == name}
+        expect(page.locator("#gallery .name")).to_have_count(len(expected))
+        assert {*page.locator("#gallery .name").all_inner_texts()} == expected
+        assert step or len(expected) == 14
+
+
 def test_corrections_survive_a_reload_and_download_as_one_table(visit, report):
     page = visit(report, "#view=images")
     page.click("#gallery .card")

@@ -68,7 +68,8 @@ class Cases:
 
     def _parts(self, tested: list[int]) -> np.ndarray:
         seen = np.array([*map(self.store.header.history.saw, self.catalog.bags)])
-        held_out = self.store.array("bags/held_out") > 0
+        passed_over = np.array([bag.split == "train" for bag in self.catalog.bags]) & ~seen  # as by --disk
+        held_out = (self.store.array("bags/held_out") > 0) | passed_over
         parts = np.select([~self.catalog.labelled, held_out, seen], [Part.UNLABELLED, Part.HELD_OUT, Part.SEEN], -1)
         parts[tested] = Part.TEST
         return np.where(parts < 0, Part.LEFT_OUT, parts).astype(np.uint8)
@@ -110,6 +111,7 @@ class Cases:
             "known": self.known,
             "atMostOne": settings.get("at_most_one", bool(single)),
             "thresholds": settings.get("thresholds"),
+            "favoured": settings.get("favoured", []),
             "range": [float(self.scores[:, : self.known].min()), float(self.scores.max())],
             "lists": {
                 name: [(row_of[bag], note, None if twin is None else row_of[twin]) for bag, note, twin in entries]

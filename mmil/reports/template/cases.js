@@ -44,14 +44,16 @@ class Cases {
     if (key === this.decided) return;
     this.decided = key;
     const { flags, scores, columns, starts } = this;
-    const bestOnly = moved.size > 0 && this.atMostOne && this.thresholds;
-    const limits = this.classes.map((_, c) => moved.get(c) ?? (bestOnly ? this.thresholds[c] : undefined));
+    const bestOnly = moved.size > 0 && this.atMostOne, exactlyOne = bestOnly && !this.thresholds;
+    const limits = this.classes.map((_, c) => moved.get(c) ?? (bestOnly ? (this.thresholds ?? this.favoured)[c] : null));
     for (const row of this.rows) {
-      let best = -1, summary = 0;
+      let best = -1, bestStanding = exactlyOne ? 0 : 2, summary = 0;
       for (let at = starts[row]; at < starts[row + 1]; at++) {
-        const limit = limits[columns[at]], said = limit === undefined ? flags[at] & STORED : scores[at] >= limit;
-        flags[at] = (flags[at] & ~SAID) | (said && !bestOnly ? SAID : 0);
-        if (said && (best < 0 || scores[at] > scores[best])) best = at;
+        const limit = limits[columns[at]], standing = limit == null ? 1 : 2 * (scores[at] >= limit);
+        const said = !bestOnly && (standing === 1 ? flags[at] & STORED : standing);
+        flags[at] = (flags[at] & ~SAID) | (said ? SAID : 0);
+        const better = standing > bestStanding || (standing === bestStanding && (best < 0 || scores[at] > scores[best]));
+        if (better && columns[at] < this.known) [best, bestStanding] = [at, standing];
       }
       if (bestOnly && best >= 0) flags[best] |= SAID;
       for (let at = starts[row]; at < starts[row + 1]; at++) {

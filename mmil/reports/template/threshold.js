@@ -60,11 +60,9 @@ function histogram(c, { positives, negatives }, threshold) {
 }
 
 function thresholdCommand(moved) {
-  if (!cases.thresholds) {
-    return el("p", {}, !moved.size && "Until you move the line, these are the model's own answers. ", `This model gives every ${cases.noun} exactly one class, so it has no threshold to set. To use this one, filter its column of scores in `,
-      el("code", {}, "mmil dump"), ". If one label means “nothing here”, train with ", el("code", {}, "--negative-label"), " and the others get thresholds.");
-  }
-  if (!moved.size) return el("p", {}, "These are the model's own answers. Move the line, and the command that sets it appears here.");
+  const exactlyOne = cases.atMostOne && !cases.thresholds;
+  const rule = exactlyOne && ` Every ${cases.noun} gets one class: this one if its score reaches the line, and otherwise the best of the others.`;
+  if (!moved.size) return el("p", {}, "These are the model's own answers. Move the line, and the command that sets it appears here.", rule);
   const setting = shellWord([...moved].map(([c, value]) => `${cases.classes[c]}=${value}`).join(","));
   const command = `mmil set-thresholds ${shellWord(cases.model)} --thresholds ${setting} -o adjusted.h5`;
   return [el("h3", {}, "To use it"), el("span", { class: "command" }, el("code", {}, command), el("button", { "data-copy": "" }, "Copy"))];
@@ -72,7 +70,7 @@ function thresholdCommand(moved) {
 
 function renderThreshold() {
   const c = thresholdClass(), name = cases.classes[c], moved = movedThresholds(), [low, high] = scoreRange();
-  const threshold = moved.get(c) ?? Number((cases.thresholds?.[c] ?? (low + high) / 2).toPrecision(4));
+  const threshold = moved.get(c) ?? Number(((cases.thresholds ?? cases.favoured)[c] ?? (low + high) / 2).toPrecision(4));
   Object.assign($("#threshold-slider"), { min: low, max: high, step: high - low > 1 ? 0.01 : 0.002, value: threshold });
   if (document.activeElement !== $("#threshold-value")) $("#threshold-value").value = threshold;
   $("#threshold-reset").disabled = !moved.size;
