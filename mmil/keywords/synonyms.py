@@ -7,8 +7,10 @@ import numpy as np
 from mmil.keywords.compounds import WHOLES
 from mmil.keywords.unseen import SCENERY
 
-_LOOKS_ALIKE = 0.68  # the cosine of the weights of two nouns' maps
-_LEAST_COSINE = 0.7  # below it lie words that merely go together, such as "train" and "track"
+# Cosines of the weights of two nouns' maps. Scenery is spread over many objects, so its map is less like any one's.
+_LOOKS_THE_SAME, _LOOKS_ALIKE, _SCENERY_LOOKS_ALIKE = 0.9, 0.68, 0.4
+_LEAST_COSINE = 0.7  # of word vectors: below it lie words that merely go together, such as "train" and "track"
+_LEAST_COSINE_OF_LOOKALIKES = 0.55  # "jet" and "airplane" are no nearer than "cat" and "dog", but have the same map
 # Word vectors hold these far apart. The list is model-written.
 _PEOPLE = """
 adult baby bicyclist biker boy child couple cyclist driver gentleman girl guy infant jockey kid lady man people person
@@ -21,7 +23,12 @@ def are_synonyms(words: Sequence[str], vectors: np.ndarray, other: int) -> np.nd
     """(W,) bool: those that mean much what word `other` does, or are a kind of it, or it of them. vectors: (W, D)."""
     name, vectors = words[other], vectors.astype(np.float32)
     related = [name in (word, _kind(word)) or word == _kind(name) or {word, name} <= PEOPLE for word in words]
-    return np.array(related) | (vectors @ vectors[other] >= _LEAST_COSINE)
+    scenery = _are_scenery(words)  # a "train track" is no train
+    return np.asarray(related | ((vectors @ vectors[other] >= _LEAST_COSINE) & (scenery == scenery[other])))
+
+
+def _are_scenery(words: Sequence[str]) -> np.ndarray:
+    return np.array([word.rpartition(" ")[2] in SCENERY for word in words])
 
 
 def _kind(word: str) -> str:
@@ -32,12 +39,16 @@ def companions(words: Sequence[str], vectors: np.ndarray, bags: np.ndarray, look
     """(W,) bool: the nouns that find another noun's objects, as "track" finds trains, and "camera" cats.
 
     Of two nouns that look alike and are no synonyms, the object is that of the one in more `bags` (W,), except that
-    scenery comes last. People go with so many things that they take none. looks: (W, D), of unit length.
+    scenery comes last. People go with so many things that they take none. A noun stays all the same if it is a synonym
+    of the one that it looks most like, among those that stay. looks: (W, D), of unit length.
     """
-    scenery = np.array([word.rpartition(" ")[2] in SCENERY for word in words])
+    scenery, alike, vectors = _are_scenery(words), looks @ looks.T, vectors.astype(np.float32)
+    same = np.array([are_synonyms(words, vectors, word) for word in range(len(words))])
+    same |= (alike >= _LOOKS_THE_SAME) & (vectors @ vectors.T >= _LEAST_COSINE_OF_LOOKALIKES) & ~scenery[:, None]
+    rivals = (alike >= np.where(scenery[:, None] & ~scenery, _SCENERY_LOOKS_ALIKE, _LOOKS_ALIKE)) & ~same
     owners, found = list[int](), np.zeros(len(words), bool)
     for word in np.lexsort((-bags, scenery)).tolist():
-        rivals = (looks @ looks[word] >= _LOOKS_ALIKE) & ~are_synonyms(words, vectors, word)
-        found[word] = rivals[owners].any()
+        found[word] = rivals[word, owners].any()
         owners += [] if found[word] or words[word] in PEOPLE else [word]
-    return found
+    nearest = np.where(found, -np.inf, alike).argmax(axis=1)
+    return np.asarray(found & ~same[np.arange(len(words)), nearest])

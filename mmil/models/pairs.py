@@ -12,7 +12,7 @@ from mmil.models.tagger import Tagger
 from mmil.models.words import rank_words
 from mmil.stores.contents import Arrays, Item
 
-VERSION = 2  # raise it with any change to the pairs that a model gives
+VERSION = 3  # raise it with any change to the pairs that a model gives
 _SAME_OBJECT = 0.6  # the IoU from which two words are taken to box one object
 
 

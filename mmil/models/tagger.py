@@ -28,7 +28,7 @@ from mmil.stores.reading import Store
 
 PRESENT, ABSENT = 0.2, 0.05  # a keyword's weight from which it is a label, and below which it is none
 _LEAST_AUROC = 0.7
-VERSION = 2  # raise it with any change to the nouns that are kept
+VERSION = 3  # raise it with any change to the nouns that are kept
 
 
 @dataclass

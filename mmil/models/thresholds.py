@@ -30,6 +30,7 @@ class HeldOut:
     scores: np.ndarray
     labels: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int8))  # (B, C)
     unit: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # (B,), shared by a group and by near-copies
+    without_keywords: np.ndarray | None = None  # (B, C): a joint model's scores of the same bags, had they no keywords
 
 
 def require_thresholds_for(labels: np.ndarray, path: Path) -> None:
@@ -68,7 +69,11 @@ def with_min_recall(decision: Decision, held: HeldOut, recall: float, classes: l
         if len(missed := np.sort(scores[present & ~caught[:, c]])) > allowed:
             below = scores[scores < missed[allowed]]
             thresholds[c] = (missed[allowed] + below.max()) / 2 if len(below) else missed[allowed]
-    return replace(start, thresholds=thresholds)
+    lowered = replace(start, thresholds=thresholds)
+    if held.without_keywords is None:
+        return lowered
+    alone = replace(held, scores=held.without_keywords, without_keywords=None)  # as new bags may have none
+    return with_min_recall(lowered, alone, recall, classes, path)
 
 
 def _caught(decision: Decision, scores: np.ndarray) -> np.ndarray:

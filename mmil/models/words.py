@@ -56,11 +56,16 @@ class WordClasses:
         return known * self.names[rows] if names_only and self.names is not None else known
 
 
+def spellings_of_class(name: str) -> set[str]:
+    """The `spelling_of` each keyword that is this class's own name."""
+    return {spelling_of(name), spelling_of(lemma_of(name.replace("_", " ").strip() or name))}
+
+
 def _names(name: str, correlation: np.ndarray, words: list[str], vectors: np.ndarray) -> np.ndarray:
     """(W,) bool: the synonyms of the class's own name, if that is a keyword, or else of its most telling word."""
     if not words:
         return np.zeros(0, bool)
-    spellings = {spelling_of(name), spelling_of(lemma_of(name.replace("_", " ").strip() or name))}
+    spellings = spellings_of_class(name)
     own = np.array([spelling_of(word) in spellings for word in words]) & (correlation > 0)
     seen = np.array([word not in UNSEEN for word in words])
     return are_synonyms(words, vectors, int(np.argmax(correlation * seen + 2 * own)))

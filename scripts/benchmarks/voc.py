@@ -1,68 +1,84 @@
 """The region, keyword and joint networks and the pairs, trained on a VOC folder's train and scored on its val.
 
 mmil extract VOC_FOLDER -o features.h5
-mmil crawl-keywords features.h5 --source CAPTIONS.csv -o keywords.h5
-python scripts/benchmarks/voc.py features.h5 keywords.h5 SYNONYMS.json
+mmil crawl-keywords VOC_FOLDER --source CAPTIONS.csv -o keywords.h5
+python scripts/benchmarks/voc.py features.h5 keywords.h5 SYNONYMS.json [probe|layers|keywords|joint|eq6|pairs]...
 """
 
+import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
+import h5py
 import numpy as np
-from measuring import mmil_afresh
+from paired import Paired, scores_of
 
 import mmil
-from mmil.evaluation.summary import units_of
-from mmil.metrics.intervals import resampled
-from mmil.metrics.ranking import weighted_average_precision
 from mmil.stores.reading import Store
 
-features, keywords, synonyms = map(Path, sys.argv[1:])
+features, keywords, synonyms = map(Path, sys.argv[1:4])
 with Store(features) as store:
-    tested = np.array([bag.split == "test" for bag in store.catalog.bags])
-    labels = store.catalog.labels[tested]
-    unit = units_of(store.catalog.take(np.flatnonzero(tested)).bags, labels)
+    paired = Paired(store.catalog, np.array([[bag.split == "test" for bag in store.catalog.bags]]))
 
 
 def show(title, result):
-    names = [name for name in ("map", "corloc", "pointing", "word_accuracy", "pair_accuracy") if name in result]
+    names = [name for name in ("map", "word_accuracy", "pair_accuracy") if name in result]
     cells = [
         "{} {:.2f} ({:.1f} to {:.1f})".format(n, *100 * np.array([result[n], *result["intervals"][n]])) for n in names
     ]
     print(f"{title}: {', '.join(cells)}", flush=True)
 
 
-def mean_ap(runs, weights):
-    columns = [pair for run in runs for pair in zip(run.T, labels.T, strict=True)]
-    return np.mean([weighted_average_precision(*pair, weights)[0] for pair in columns], axis=0)
+@cache
+def scores(*stores, **options):
+    model = mmil.train_classifier(stores, folder / "m.h5", labels_only=features in stores, **options)
+    return scores_of(stores, model)[None]
 
 
-with tempfile.TemporaryDirectory() as name:
-    folder = Path(name)
-    scores, seconds = {"region": [], "joint": []}, {"region": [], "joint": []}
-    for seed in (2, 1, 0):
-        for kind, stores in (("region", [features]), ("joint", [features, keywords])):
-            model = folder / f"{kind}.h5"
-            options = ["--seed", seed, *["--fusion", "pairs"] * (kind == "joint")]
-            seconds[kind].append(mmil_afresh("train-classifier", *stores, *options, out=model).seconds)
-            table = mmil.predict(stores, folder / "predictions.csv", model=model)
-            scores[kind].append(
-                np.loadtxt(table, delimiter=",", skiprows=1, usecols=2 + np.arange(labels.shape[1]))[tested]
-            )
-    equal = np.ones((len(labels), 1))
-    for kind in scores:
-        print(f"{kind}, 3 seeds: mAP {100 * mean_ap(scores[kind], equal)[0]:.2f}, {np.median(seconds[kind]):.1f} s")
-    gains = resampled(lambda weights: mean_ap(scores["joint"], weights) - mean_ap(scores["region"], weights), unit)
-    print("joint less region, paired: {:+.2f} to {:+.2f}".format(*100 * np.percentile(gains, [2.5, 97.5])))
-    show("region", mmil.evaluate(features, model=folder / "region.h5"))
+def probe():
     show("probe", mmil.evaluate(features, model=mmil.train_classifier(features, folder / "m.h5", classifier="svm")))
+
+
+def layers():
+    print(f"regions, log: {paired.mean_ap(scores(features)):.2f}")
+    for pooling in ("max", "avg", "none"):
+        print(f"  {pooling}: {paired.versus(scores(features), scores(features, pooling=pooling))}", flush=True)
+
+
+def words():
     show("keywords by vote", mmil.evaluate(keywords, synonyms=synonyms))
-    for pooling in ("log", "none"):
+    for pooling in ("log", "max", "avg", "none"):
         model = mmil.train_classifier(keywords, folder / "m.h5", pooling=pooling)
         show(f"keyword network, {pooling}", mmil.evaluate(keywords, model=model, synonyms=synonyms))
-    for title, model in (("pairs through the classes", folder / "joint.h5"), ("pairs without labels", None)):
-        show(
-            title,
-            mmil.evaluate(mmil.pair_regions(features, keywords, folder / "pairs.h5", model=model), synonyms=synonyms),
-        )
+    print(f"  none beside log: {paired.versus(scores(keywords), scores(keywords, pooling='none'))}", flush=True)
+
+
+def joint():
+    model = mmil.train_classifier([features, keywords], folder / "joint.h5", labels_only=True)
+    own, regions = scores_of([features, keywords], model)[None], scores(features)
+    paired.show_joint("late fusion", own, regions, scores(keywords))
+    with h5py.File(swapped := Path(shutil.copy(keywords, folder / "swapped.h5")), "r+") as file:
+        for name in ("instances/word", "instances/weight", "instances/vector"):  # each bag gets those of another
+            file[name][:] = np.roll(file[name][:], file["bags/offsets"][100], axis=0)
+    halved = np.where(np.arange(own.shape[1])[:, None] % 2, own, regions)
+    for change, changed in (("half missing", halved), ("all swapped", scores_of([features, swapped], model)[None])):
+        print(f"  {change} at prediction only: regions {paired.versus(changed, regions)}", flush=True)
+
+
+def eq6():
+    paired.show_joint("Eq. 6", scores(features, keywords, fusion="pairs"), scores(features), scores(keywords))
+
+
+def pairs():
+    model = mmil.train_classifier([features, keywords], folder / "m.h5")
+    found = mmil.pair_regions(features, keywords, folder / "pairs.h5", model=model)
+    show("pairs through the classes", mmil.evaluate(found, synonyms=synonyms))
+
+
+PARTS = {"probe": probe, "layers": layers, "keywords": words, "joint": joint, "eq6": eq6, "pairs": pairs}
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    for part in sys.argv[4:] or PARTS:
+        PARTS[part]()

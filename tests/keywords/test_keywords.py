@@ -51,7 +51,7 @@ def test_a_vocabulary_adds_compounds(tmp_path):
 
 
 def test_synonyms_are_told_from_words_that_go_together():
-    words = ["cat", "kitten", "camera", "train", "track", "freight train", "train station", "man", "woman", "hat"]
+    words = ["cat", "kitten", "camera", "train", "track", "freight train", "train track", "man", "woman", "hat"]
     vectors = WordVectors(vector_settings(None))(words)
     found = [np.flatnonzero(are_synonyms(words, vectors, first)).tolist() for first in (0, 3, 7)]
     assert found == [[0, 1], [3, 5], [7, 8]]
@@ -61,6 +61,16 @@ def test_an_object_keeps_only_its_own_names():
     words = ["cat", "tabby cat", "camera", "water", "boat", "sky", "man", "bike"]
     looks, bags = np.eye(4)[[0, 0, 0, 1, 1, 2, 3, 3]], np.array([9, 2, 5, 9, 5, 5, 9, 5])
     assert np.array(words)[companions(words, np.eye(8), bags, looks)].tolist() == ["camera", "water"]
+
+
+def test_true_names_stay_and_scenery_goes():
+    words = ["bike", "motorcycle", "motorbike", "airplane", "jet", "cat", "dog", "car", "road", "lake"]
+    angles = np.radians([0, 40, 42, 0, 10, 0, 40, 0, 60, 0])  # within the plane of each group
+    looks, plane = np.zeros((10, 5, 2)), [0, 0, 0, 1, 1, 2, 2, 3, 3, 4]
+    looks[range(10), plane] = np.column_stack([np.cos(angles), np.sin(angles)])
+    vectors = WordVectors(vector_settings(None))(words)
+    found = companions(words, vectors, np.arange(10, 0, -1), looks.reshape(10, 10))
+    assert np.array(words)[found].tolist() == ["dog", "road"]
 
 
 def test_names_are_marked():

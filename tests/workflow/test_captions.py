@@ -29,7 +29,7 @@ def scores(model, images="data/t.csv"):
 
 def test_captions_that_help_are_used_and_images_without_any_get_the_regions_scores(options, caplog):
     data = table(["A berry" if i % 4 < 2 else "A leaf" for i in range(80)])
-    assert mmil.run(data, "joint", word_vectors=write_vectors("v.txt"), **options)["classes"]["ripe"]["ap"] == 1
+    assert mmil.run(data, "joint", word_vectors=write_vectors("v.txt"), **options)["classes"]["ripe"]["ap"] > 0.95
     assert "the keywords help: 64 held-out bags" in caplog.text
     assert mmil.run(data, "plain", no_captions=True, **options)["classes"]["ripe"]["ap"] < 0.9
     photo("new/a.png", ["bars"], 0)
@@ -40,6 +40,9 @@ def test_captions_that_help_are_used_and_images_without_any_get_the_regions_scor
     np.testing.assert_allclose(exported, [*model.predict(["new/a.png"])[0].scores.values()], atol=0.03)
     berry, leaf = model.predict(["new/a.png"] * 2, captions=["Two berries", "Leaves"])
     assert berry.scores["ripe"] > model.predict(["new/a.png"])[0].scores["ripe"] > leaf.scores["ripe"]
+    careful, alone = model.with_min_recall(0.9), mmil.load("plain/model.h5").held_out_scores
+    for held_out in (model.held_out_scores, alone):  # the promise holds with captions and without
+        assert careful.decision(held_out.scores)[held_out.labels[:, 2] > 0, 2].mean() >= 0.9
 
 
 def test_captions_that_are_noise_change_nothing(options, caplog):

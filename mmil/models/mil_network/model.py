@@ -14,7 +14,7 @@ from mmil.models.decisions import Decision, probabilities, without_negative_colu
 from mmil.models.locating import Evidence, Locator
 from mmil.models.mil_network.fitting import network_settings, pooling_of, train_network
 from mmil.models.mil_network.inputs import network_inputs, pools_vectors, without_mil
-from mmil.models.mil_network.text import learn_text, with_text_apart
+from mmil.models.mil_network.text import learn_text, views_of, with_text_apart
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources, TrainsOn
 from mmil.networks.fusion import Fusion
@@ -72,8 +72,10 @@ class MilNetwork(Model):
         learnt, logits = train_network(training, settings, resources, checkpoint)
         if "text" not in settings:
             return learnt, logits
-        text, logits = learn_text(training, settings["text"], logits, resources)
-        return learnt | text, logits
+        text, fused = learn_text(training, settings["text"], logits, resources)
+        if text:
+            text["held_out/without_keywords"] = cls.as_scores(logits[~np.isnan(logits[:, 0])], settings)
+        return learnt | text, fused
 
     @classmethod
     def as_scores(cls, margins: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
@@ -141,7 +143,8 @@ class MilNetwork(Model):
             each = self.network.instance_scores("regions", instances.features) if instances else each
         if self._text and len(item.rows["keywords/word"]):
             network, fusion = self._text
-            logits = fusion(logits, network.scores(inputs, False)[0])
+            views = views_of(logits, network.scores(inputs, False)[0], [item.rows], fusion.names)
+            logits = fusion(views, self.settings["exclusive"])
         return self._scored(logits, each, attention, places)
 
     def score_block(self, block: Block, evidence: bool) -> Scored | None:
