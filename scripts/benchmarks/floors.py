@@ -10,6 +10,7 @@ write=BYTES          write that much
 float32=FLOP         matrix products in NumPy
 stream=BYTES         products of a matrix with a vector, which run at the speed of memory
 torch=FLOP           matrix products in torch, in bfloat16 where the processor has it
+int8=OPERATIONS      matrix products in torch, of 8-bit integers
 load=MODULE          import a library
 """
 
@@ -106,6 +107,13 @@ def torch(flop: str) -> None:
     dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
     a, b = torch.ones(1024, 384, dtype=dtype), torch.ones(1536, 384, dtype=dtype)
     on_all_cores(lambda _: (a @ b.T).shape, range(round(float(flop) / (2 * 1024 * 384 * 1536))))
+
+
+def int8(operations: str) -> None:
+    import torch
+
+    a, b = torch.ones(1024, 384, dtype=torch.int8), torch.ones(384, 1536, dtype=torch.int8)
+    on_all_cores(lambda _: torch._int_mm(a, b).shape, range(round(float(operations) / (2 * 1024 * 384 * 1536))))
 
 
 load = importlib.import_module

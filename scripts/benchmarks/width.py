@@ -1,9 +1,9 @@
 """Time every command, start-up included, beside its floor: width.py PHOTOS WORK small|large [NAME...]
 
 PHOTOS is a table of colour photos with captions, such as the PASCAL sentences. The inputs are made from them in the
-folder WORK, which needs 40 GB for `large`: crops in up to 67 classes, enlargements to 12 megapixels, and bags of 1 to 5
-vectors. A floor is a process of floors.py. With NAMEs, only rows that start so are run again; those that start
-with "tiny" need no earlier run.
+folder WORK, which needs 8 GB for `large`: crops in up to 67 classes, the first classes of those for the slowest rows,
+enlargements to 12 megapixels, and bags of 1 to 5 vectors. A floor is a process of floors.py. With NAMEs, only rows that
+start so are run again; those that start with "tiny" need no earlier run.
 """
 
 import compileall
@@ -22,16 +22,16 @@ from PIL import Image
 import mmil
 from mmil.data.datasets import read_data
 
-SIZES = {  # a usual run is a tenth of `large`
-    "small": {"photos": 60, "classes": 3, "enlarged": 6, "bags": 200},
-    "large": {"photos": 5000, "classes": 67, "enlarged": 500, "bags": 200_000},
+SIZES = {
+    "small": {"photos": 60, "classes": 3, "first": 3, "enlarged": 6, "bags": 200},
+    "large": {"photos": 5000, "classes": 67, "first": 8, "enlarged": 100, "bags": 200_000},
 }
 FLOORS = Path(__file__).resolve().with_name("floors.py")
 
 
-def make_inputs(table: Path, photos: int, classes: int, enlarged: int) -> None:
+def make_inputs(table: Path, photos: int, classes: int, first: int, enlarged: int) -> None:
     catalog, rng, rows = read_data(table), np.random.default_rng(0), [("path", "label", "caption")]
-    images = [bag.images[0] for bag in catalog.bags]
+    images, some = [bag.images[0] for bag in catalog.bags], rows.copy()
     for i in range(photos):
         source = i * 7919 % len(images) if photos < len(images) else i % len(images)
         photo = Image.open(Path(catalog.root, images[source].path)).convert("RGB")
@@ -40,12 +40,17 @@ def make_inputs(table: Path, photos: int, classes: int, enlarged: int) -> None:
         Path("photos", label).mkdir(parents=True, exist_ok=True)
         photo.save(path := f"photos/{label}/{i}.jpg", quality=90)
         rows += [(path, label, caption) for caption in images[source].captions]
+        if source * classes // len(images) < first:
+            Path("some", label).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, f"some/{label}")
+            some += [(f"some/{label}/{i}.jpg", label, caption) for caption in images[source].captions]
         if i < enlarged:
             Path("enlarged").mkdir(exist_ok=True)
             grain = rng.integers(8, size=(3000, 4000, 1), dtype=np.uint8)
             Image.fromarray(np.asarray(photo.resize((4000, 3000))) | grain).save(f"enlarged/{i}.jpg", quality=90)
-    with open("captions.csv", "w", newline="") as file:
-        csv.writer(file).writerows(rows)
+    for name, its_rows in (("some.csv", some), ("captions.csv", rows)):
+        with open(name, "w", newline="") as file:
+            csv.writer(file).writerows(its_rows)
 
 
 def shape(store: str, name: str = "instances/features") -> tuple[int, ...]:
@@ -62,9 +67,9 @@ def size(path: str) -> int:
 
 
 def backbone(images: int, side: int) -> str:
-    """DINOv2-small: 12 blocks of width 384."""
+    """DINOv2-small: 12 blocks of width 384. An image keeps its shape, with about as many tokens as a square."""
     tokens = (side // 14) ** 2 + 1
-    return f"torch={images * 12 * (24 * 384**2 * tokens + 4 * 384 * tokens**2)}"
+    return f"int8={images * 12 * (24 * 384**2 * tokens + 4 * 384 * tokens**2)}"
 
 
 def codebook(classes: int) -> str:
@@ -94,12 +99,13 @@ def beside(ran: tuple[str, Timing] | None, floor: str) -> None:
 def codebook_route(classes: int) -> None:
     beside(run("propose grid", "propose photos -o grid.h5"), f"decode=photos:1 write={size('grid.h5')}")
     beside(run("propose bing", "propose photos --method bing -o bing.h5"), f"decode=photos:256 write={size('bing.h5')}")
-    ran = run("extract paper", "extract photos --features paper -o paper.h5")
-    beside(ran, f"decode=photos:500 write={size('paper.h5')}")
+    ran = run("extract paper", "extract some --features paper -o paper.h5")
+    beside(ran, f"decode=some:500 write={size('paper.h5')}")
     ran = run("extract paper, 12 MP", "extract enlarged --features paper -o big.h5")
     beside(ran, f"decode=enlarged:500 write={size('big.h5')}")
-    beside(run("split", "split paper.h5 -o split.csv"), "names=paper.h5")
-    beside(run("learn-codebook", "learn-codebook paper.h5 --split split.csv -o codebook.h5"), codebook(classes))
+    beside(run("split", "split grid.h5 -o split.csv"), "names=grid.h5")
+    run("learn-codebook", "split paper.h5 -o some-split.csv")
+    beside(run("learn-codebook", "learn-codebook paper.h5 --split some-split.csv -o codebook.h5"), codebook(classes))
     ran = run("encode", "encode paper.h5 --codebook codebook.h5 -o encodings.h5")
     beside(ran, f"read=paper.h5 float32={2 * values('paper.h5') * (256 + 11 * classes)}")
     ran = run("train-classifier svm", "train-classifier encodings.h5 -o svm.h5")
@@ -149,26 +155,26 @@ def from_predictions() -> None:
         beside(run(f"dump {table}", f"dump predictions.h5 --table {table}"), read)
 
 
-def keywords(photos: int) -> None:
-    described = f"decode=photos:150 {backbone(photos, 112)}"
-    beside(run("extract captioned", "extract captions.csv --size 112 -o coarse.h5"), described)
+def keywords(photos: int, some: int) -> None:
+    ran = run("extract captioned", "extract captions.csv --size 112 -o coarse.h5")
+    beside(ran, f"decode=photos:150 {backbone(photos, 112)}")
     beside(run("crawl-keywords captions", "crawl-keywords captions.csv -o own.h5"), "decode=photos:1 load=torch")
     Path("index.h5").unlink(missing_ok=True)
-    ran = run("crawl-keywords corpus", "crawl-keywords coarse.h5 --source captions.csv --index index.h5 -o keywords.h5")
-    beside(ran, f"{described} float32={2 * 384 * photos**2}")
+    ran = run("crawl-keywords corpus", "crawl-keywords coarse.h5 --source some.csv --index index.h5 -o keywords.h5")
+    beside(ran, f"decode=some:150 {backbone(some, 112)} float32={2 * 384 * photos * some}")
     ran = run("pair-regions", "pair-regions coarse.h5 own.h5 --least-bags 3 -o pairs.h5")
     beside(ran, f"read=coarse.h5 read=own.h5 torch={2 * 6 * values('coarse.h5') * 3 * min(200, photos // 5)}")
 
 
-def others(photos: int) -> None:
+def others(some: int) -> None:
     shutil.rmtree("run", ignore_errors=True)
-    beside(run("run", "run photos --size 112 --out run"), f"decode=photos:150 {backbone(photos, 112)}")
-    beside(run("run, nothing changed", "run photos --size 112 --out run"), "decode=photos:1 load=torch")
+    beside(run("run", "run some --size 112 --out run"), f"decode=some:150 {backbone(some, 112)}")
+    beside(run("run, nothing changed", "run some --size 112 --out run"), "decode=some:1 load=torch")
     for i in range(2):
-        run("merge", f"extract photos --features hog --shard {i}/2 -o shard{i}.h5")
+        run("merge", f"extract some --features hog --shard {i}/2 -o shard{i}.h5")
     ran = run("merge", "merge shard0.h5 shard1.h5 -o merged.h5")
     beside(ran, f"read=shard0.h5 read=shard1.h5 names=merged.h5 write={size('merged.h5')}")
-    beside(run("info", "info paper.h5"), "names=paper.h5")
+    beside(run("info", "info tokens.h5"), "names=tokens.h5")
     beside(run("info DATA", "info photos"), "walk=photos")
     beside(run("dump", "dump bing.h5"), f"names=bing.h5 read=bing.h5 write={values('bing.h5', 'instances/boxes') * 15}")
     beside(run("download, cached", "download"), "load=huggingface_hub.file_download")
@@ -193,19 +199,20 @@ def tiny_bags(bags: int) -> None:
     beside(ran, f"{read} stream={5 * 2 * 21 * 2 * 16 * bags}")
 
 
-def main(table: Path, folder: Path, photos: int, classes: int, enlarged: int, bags: int) -> None:
+def main(table: Path, folder: Path, photos: int, classes: int, first: int, enlarged: int, bags: int) -> None:
     compileall.compile_dir(Path(mmil.__file__).parent, quiet=1)  # as an install does
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):
         print("| command | seconds | floor | ratio | peak GB |\n|---|---|---|---|---|")
         if not all(name.startswith("tiny") for name in sys.argv[4:] or [""]):
             if not Path("captions.csv").exists():
-                make_inputs(table, photos, classes, enlarged)
-            codebook_route(classes)
+                make_inputs(table, photos, classes, first, enlarged)
+            some = len([*Path("some").rglob("*.jpg")])
+            codebook_route(first)
             network_route(photos, classes, enlarged)
             from_predictions()
-            keywords(photos)
-            others(photos)
+            keywords(photos, some)
+            others(some)
         if not Path("bags.csv").exists():
             write_tiny_bags("bags.csv", bags)
         tiny_bags(bags)
