@@ -60,8 +60,18 @@ class Locator:
     extent: "Extent | None" = None
     token_evidence: "Callable[[np.ndarray], np.ndarray] | None" = None
 
-    def __call__(self, item: Item, evidence: Evidence, confidence: np.ndarray, present: np.ndarray) -> Found:
-        """confidence: (C,) the bag's scores, from 0 to 1.  present: (C,) bool, the classes taken to be there."""
+    def __call__(
+        self,
+        item: Item,
+        evidence: Evidence,
+        confidence: np.ndarray,
+        present: np.ndarray,
+        only: np.ndarray | None = None,
+    ) -> Found:
+        """confidence: (C,) the bag's scores, from 0 to 1.  present: (C,) bool, the classes taken to be there.
+
+        only: (C,) bool, the classes that are wanted. The others get no objects, and the box of their best instance.
+        """
         assert evidence.boxes is not None
         best = evidence.scores.argmax(axis=0)
         boxes = evidence.boxes[best]
@@ -69,6 +79,7 @@ class Locator:
             return Found(boxes, np.zeros_like(best), None)
         images, found = evidence.image[best], []
         searched = present | (confidence >= min(4 * _LEAST_SCORE, np.sort(confidence)[-_LIKELIEST:][0]))
+        only = np.ones_like(searched) if only is None else only
         heres = {
             image: Evidence(*(column[evidence.image == image] for column in evidence if column is not None))
             for image in np.unique(evidence.image).tolist()
@@ -77,15 +88,17 @@ class Locator:
         strongest = np.max([each.strength for each in mapped.values()], axis=0)
         for image, here in heres.items():
             maps, share = mapped[image], np.exp(mapped[image].strength - strongest)
-            each = self._instances(item, image, maps, np.flatnonzero(searched), confidence * share)
+            each = self._instances(item, image, maps, np.flatnonzero(searched & only), confidence * share)
             for c, its in each.items():
                 certain = present[c] and share[c] > 0.5
                 found += [
                     (c, confidence[c] * share[c] * one.score, one.box, image, one.believed and certain, one.mask)
                     for one in its
                 ]
-            if (images == image).any():
-                boxes[images == image] = self._best_boxes(item, here, image, maps.values, each)[images == image]
+            if (own := only & (images == image)).any():
+                boxes[own] = self._best_boxes(item, here, image, maps.values, each, own)[own]
+        if not found:
+            return Found(boxes, images, Objects.from_rows({}))
         *columns, masks = zip(*found, strict=True)
         classes, scores, places, owners, believed = map(np.array, columns)
         return Found(boxes, images, Objects(classes, scores, places, owners, believed, list(masks)))
@@ -119,9 +132,15 @@ class Locator:
         }
 
     def _best_boxes(
-        self, item: Item, here: Evidence, image: int, maps: np.ndarray, found: "dict[int, list[Instance]]"
+        self,
+        item: Item,
+        here: Evidence,
+        image: int,
+        maps: np.ndarray,
+        found: "dict[int, list[Instance]]",
+        own: np.ndarray,
     ) -> np.ndarray:
-        """(C, 4): that of a class's best object or, cheaply, of its map's best piece; among proposals, the nearest."""
+        """(C, 4), of the `own` classes: the best object or the map's best piece; among proposals, the nearest."""
         from mmil.objects.heat import boxes_of_best_pieces
 
         assert here.boxes is not None
@@ -131,7 +150,9 @@ class Locator:
         strengths = here.scores if self.extent else 10 * maps
         if self.extent and self.token_evidence and proposals:
             strengths = self.token_evidence((grid := token_grids(item)[image]).reshape(-1, grid.shape[2]))
-        boxes = rescale(boxes_of_best_pieces(maps, strengths.reshape(maps.shape)), (1, 1), item.bag.images[image].size)
+        pieces = np.zeros((len(own), 4))
+        pieces[own] = boxes_of_best_pieces(maps[..., own], strengths.reshape(maps.shape)[..., own])
+        boxes = rescale(pieces, (1, 1), item.bag.images[image].size)
         if self.extent and self.extent.habits is not None:  # an extent of the first release keeps its boxes
             for c, its in found.items():
                 boxes[c] = its[0].box

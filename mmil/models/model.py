@@ -291,12 +291,17 @@ class Model(ABC):
         return block._replace(rows=rows | (scored.evidence.rows() if scored.evidence else {}))
 
     def prediction_rows(
-        self, item: Item, locate: bool, labels: np.ndarray | None = None, held_out: bool = False
+        self,
+        item: Item,
+        locate: bool,
+        labels: np.ndarray | None = None,
+        held_out: bool = False,
+        only: np.ndarray | None = None,
     ) -> Arrays:
         """A bag's rows of a store of predictions, with its keywords and its instances' evidence beside them.
 
         With `labels` (C,), objects are those of the classes that it is known to hold. With `held_out`, a training
-        bag gets the scores of the fit that left it out.
+        bag gets the scores of the fit that left it out. With `only` (C,) bool, no other class is looked for.
         """
         scores, evidence, attention, encoding = self.score(item, locate)
         own = item.rows if encoding is None else {"bags/encoding": encoding}
@@ -314,7 +319,7 @@ class Model(ABC):
         if attention is not None:
             rows["instances/attention"] = attention
         if evidence.boxes is not None:
-            found = self.locator(item, evidence, self.confidence(scores)[0], present)
+            found = self.locator(item, evidence, self.confidence(scores)[0], present, only)
             rows["bags/boxes"] = found.boxes[None]
             if found.objects is not None:
                 objects = found.objects if labels is None else found.objects.take(labels[found.objects.classes] >= 0)

@@ -3,7 +3,6 @@
 scikit-learn's `ward_tree` gives the same tree, but takes a quarter as long as the backbone and holds the GIL.
 """
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ class Tree(NamedTuple):
 
     children: np.ndarray  # (n - 1, 2)
     cost: np.ndarray  # (2 n - 1,) the rise in squared error when the node was made
+    apart: np.ndarray  # (2 n - 1,) the squared distance between its children
     size: np.ndarray  # (2 n - 1,) tokens
     boxes: np.ndarray  # (2 n - 1, 4) in tokens
     means: np.ndarray  # (2 n - 1, D)
@@ -27,49 +27,65 @@ def merge_tree(tokens: np.ndarray, exponent: float = 1) -> Tree:
 
 
 @compiled
-def _rise(means: np.ndarray, size: np.ndarray, a: int, b: int, exponent: np.float32) -> np.float32:
+def _squares(means: np.ndarray, a: int, b: int) -> np.float32:
     squares = np.float32(0)
     for d in range(means.shape[1]):
         squares += (means[a, d] - means[b, d]) ** 2
-    return squares * (size[a] * size[b] / (size[a] + size[b])) ** exponent
+    return squares
+
+
+@compiled
+def _enter(ranks: np.ndarray, edge: int, rise: np.float32) -> None:
+    """`ranks` is a tournament: its second half has each edge's rise and number, and place 1 the least of those."""
+    at, least = len(ranks) // 2 + edge, np.int64(np.float32(rise).view(np.int32)) << 32 | edge
+    while at:
+        ranks[at], least = least, min(least, ranks[at ^ 1])
+        at >>= 1
 
 
 @compiled
 def _merge(tokens: np.ndarray, exponent: np.float32) -> tuple[np.ndarray, ...]:
-    rows, side, n = len(tokens), tokens.shape[1], len(tokens) * tokens.shape[1]
+    side, n = tokens.shape[1], len(tokens) * tokens.shape[1]
     means, size = np.empty((2 * n - 1, tokens.shape[2]), np.float32), np.ones(2 * n - 1, np.float32)
-    boxes, cost = np.empty((2 * n - 1, 4), np.int32), np.zeros(2 * n - 1, np.float32)
-    children, current, met = np.empty((n - 1, 2), np.int64), np.arange(2 * n - 1), np.full(2 * n - 1, -1)
-    touching, queue = [np.empty(0, np.int64)], [(np.float32(0), 0, 0)]
-    touching.clear()
-    queue.clear()
-    means[:n] = tokens.reshape(n, -1)
+    boxes, cost, apart = np.empty((2 * n - 1, 4), np.int32), np.zeros_like(size), np.zeros_like(size)
+    children, met, gone = np.empty((n - 1, 2), np.int64), np.full(2 * n - 1, -1), np.float32(np.inf)
+    # Edge e joins the groups ends[2 e] and ends[2 e + 1]. A group's own ends are a chain, from `first` by `following`.
+    ends, following, first = np.full(4 * n, -1), np.empty(4 * n, np.int64), np.full(2 * n - 1, -1)
+    squares, ranks, weight = np.empty(2 * n, np.float32), np.full(4 * n, 2**63 - 1), np.float32(0.5) ** exponent
     for i in range(n):
         y, x = divmod(i, side)
-        boxes[i] = x, y, x + 1, y + 1
-        around = np.array([i - (x > 0), i + (x < side - 1), i - side * (y > 0), i + side * (y < rows - 1)])
-        touching.append(around)
-        for j in around[around > i]:
-            queue.append((_rise(means, size, i, j, exponent), i, j))
-    heapq.heapify(queue)
+        boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3] = x, y, x + 1, y + 1
+        for d in range(means.shape[1]):
+            means[i, d] = tokens[y, x, d]
+    for edge in range(2 * n):
+        a, b = edge // 2, edge // 2 + (side if edge % 2 else 1)
+        if b < n and (edge % 2 or b % side):
+            ends[2 * edge], following[2 * edge], first[a] = a, first[a], 2 * edge
+            ends[2 * edge + 1], following[2 * edge + 1], first[b] = b, first[b], 2 * edge + 1
+            squares[edge] = _squares(means, a, b)
+            _enter(ranks, edge, squares[edge] * weight)
     for node in range(n, 2 * n - 1):
-        rise, a, b = heapq.heappop(queue)
-        while current[a] != a or current[b] != b:
-            rise, a, b = heapq.heappop(queue)
-        children[node - n], cost[node], size[node] = (a, b), rise, size[a] + size[b]
+        edge = ranks[1] & 0xFFFFFFFF
+        a, b = min(ends[2 * edge], ends[2 * edge + 1]), max(ends[2 * edge], ends[2 * edge + 1])
+        a, b = (a, b) if b < n else (b, a)
+        children[node - n, 0], children[node - n, 1], size[node] = a, b, size[a] + size[b]
+        cost[node], apart[node] = np.int32(ranks[1] >> 32).view(np.float32), squares[edge]
         for d in range(means.shape[1]):
             means[node, d] = (size[a] * means[a, d] + size[b] * means[b, d]) / size[node]
         for c in range(2):
             boxes[node, c], boxes[node, c + 2] = min(boxes[a, c], boxes[b, c]), max(boxes[a, c + 2], boxes[b, c + 2])
-        current[a] = current[b] = met[node] = node
-        around, count = np.concatenate((touching[a], touching[b])), 0
-        for other in around:
-            while current[other] != other:
-                current[other] = current[current[other]]
-                other = current[other]
-            if met[other] != node:
-                met[other], around[count] = node, other
-                count += 1
-                heapq.heappush(queue, (_rise(means, size, node, other, exponent), node, other))
-        touching.append(around[:count])
-    return children, cost, size, boxes, means
+        met[a] = met[b] = node
+        for end in (first[a], first[b]):
+            while end >= 0:
+                edge, other, after = end // 2, ends[end ^ 1], following[end]
+                if other >= 0 and met[other] == node:  # within the new group, or a second way to a neighbour
+                    ends[end] = -1
+                    _enter(ranks, edge, gone)
+                elif other >= 0:
+                    met[other], ends[end], following[end], first[node] = node, node, first[node], end
+                    squares[edge] = _squares(means, node, other)
+                    _enter(
+                        ranks, edge, squares[edge] * (size[node] * size[other] / (size[node] + size[other])) ** exponent
+                    )
+                end = after
+    return children, cost, apart, size, boxes, means

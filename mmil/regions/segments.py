@@ -9,7 +9,9 @@ from functools import cache
 import numpy as np
 
 from mmil.compute.halves import widen
+from mmil.compute.jit import compiled
 from mmil.features.scaling import unit
+from mmil.geometry.boxes import Size
 from mmil.geometry.suppression import suppress
 from mmil.geometry.tokens import size_of
 from mmil.objects.affinity import diffuse
@@ -34,31 +36,51 @@ def candidates(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sides, flat = np.tile(size_of(tokens), 2), widen(tokens).reshape(-1, tokens.shape[2])
     plain = unit(flat - flat.mean(axis=0) / 2).reshape(tokens.shape)
     grids = {False: plain, True: unit(diffuse(plain, plain))}
+    borders = {smooth: np.concatenate([g[0], g[-1], g[:, 0], g[:, -1]]).mean(axis=0) for smooth, g in grids.items()}
     found = [
-        _groups(merge_tree(grids[smooth], exponent), grids[smooth], (smooth, exponent)) for smooth, exponent in _TREES
+        _groups(merge_tree(grids[smooth], exponent), size_of(tokens), borders[smooth], (float(smooth), exponent))
+        for smooth, exponent in _TREES
     ]
     boxes, cues = (np.concatenate(parts) for parts in zip(*found, strict=True))
     _, same, times = np.unique(boxes @ (sides.max() + 1) ** np.arange(4), return_inverse=True, return_counts=True)
-    return boxes / sides, np.column_stack([cues, np.log(times[same])])
+    cues[:, -1] = np.log(times)[same]
+    return boxes / sides, cues
 
 
-def _groups(tree: Tree, grid: np.ndarray, kind: tuple[bool, float]) -> tuple[np.ndarray, np.ndarray]:
-    side, leaves, root = np.array(size_of(grid)), grid[..., 0].size, len(tree.size) - 1
-    parent, sibling = np.full((2, root + 1), root)
-    parent[tree.children], sibling[tree.children] = np.arange(leaves, root + 1)[:, None], tree.children[:, ::-1]
-    nodes = np.flatnonzero(tree.size >= 3)
-    boxes, size, mean, children = tree.boxes[nodes], tree.size[nodes], tree.means[nodes], tree.children[nodes - leaves]
-    sides = boxes[:, 2:] - boxes[:, :2]
-    border = np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]]).mean(axis=0)
-    ratios = [size / leaves, sides / side, tree.cost[nodes], tree.cost[parent[nodes]], tree.size[parent[nodes]] / size]
-    contrasts = [mean, mean - tree.means[sibling[nodes]], tree.means[children[:, 0]] - tree.means[children[:, 1]]]
-    cues = [
-        np.log(np.column_stack(ratios) + 1e-4),
-        *(np.einsum("ij,ij->i", contrast, contrast) for contrast in contrasts),
-        *(size / sides.prod(axis=1), tree.size[children].min(axis=1) / size, mean @ border, mean @ tree.means[root]),
-        *(boxes / np.tile(side, 2), boxes[:, :2] == 0, boxes[:, 2:] == side, np.tile(kind, (len(nodes), 1))),
-    ]
-    return boxes, np.column_stack(cues)
+@compiled
+def _groups(tree: Tree, side: Size, border: np.ndarray, kind: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+    """One tree's boxes in tokens, and all their cues but the last. `border` is the mean token there."""
+    (columns, rows), leaves, root = side, len(tree.children) + 1, len(tree.size) - 1
+    parent, nodes = np.full(root + 1, root), np.flatnonzero(tree.size >= 3)
+    for joined in range(leaves, root + 1):
+        parent[tree.children[joined - leaves, 0]] = parent[tree.children[joined - leaves, 1]] = joined
+    cues = np.empty((len(nodes), 24))
+    for i, node in enumerate(nodes):
+        (x0, y0, x1, y1), (a, b), size, above = (
+            tree.boxes[node],
+            tree.children[node - leaves],
+            tree.size[node],
+            parent[node],
+        )
+        own = on_border = overall = np.float32(0)
+        for d in range(len(border)):
+            value = tree.means[node, d]
+            own, on_border, overall = (
+                own + value * value,
+                on_border + value * border[d],
+                overall + value * tree.means[root, d],
+            )
+        cues[i, :3] = size / leaves, (x1 - x0) / columns, (y1 - y0) / rows
+        cues[i, 3:6] = tree.cost[node], tree.cost[above], tree.size[above] / size
+        for ratio in range(6):
+            cues[i, ratio] = np.log(cues[i, ratio] + 1e-4)
+        cues[i, 6:9] = own, tree.apart[above] * np.float32(node < root), tree.apart[node]
+        cues[i, 9] = size / ((x1 - x0) * (y1 - y0))
+        cues[i, 10:13] = min(tree.size[a], tree.size[b]) / size, on_border, overall
+        cues[i, 13:17] = x0 / columns, y0 / rows, x1 / columns, y1 / rows
+        cues[i, 17:21] = x0 == 0, y0 == 0, x1 == columns, y1 == rows
+        cues[i, 21:23] = kind
+    return tree.boxes[nodes], cues
 
 
 def nudged(boxes: np.ndarray, moves: np.ndarray) -> np.ndarray:

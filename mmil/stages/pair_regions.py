@@ -107,4 +107,5 @@ def _tagger(
 
 
 def _pairs(item: Item, model: Model) -> Arrays:
-    return pair_rows(item._replace(rows=model.prediction_rows(item, locate=True)), model)
+    named = model.word_classes(item.rows["keywords/word"], names_only=True).max(axis=0, initial=0) > 0
+    return pair_rows(item._replace(rows=model.prediction_rows(item, locate=True, only=named)), model)

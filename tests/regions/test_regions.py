@@ -101,6 +101,18 @@ def test_merging_equals_scikit_learns_ward():
     np.testing.assert_allclose(np.sqrt(2 * tree.cost[45:]), distances, rtol=1e-4)
 
 
+def test_the_cues_of_a_group_by_hand():
+    """Tokens 0 and 1 join first, then 3, and last 9."""
+    tree = merge_tree(np.array([[[0], [1], [3], [9]]], np.float32))
+    boxes, cues = segments._groups(tree, (4, 1), np.array([2], np.float32), (0.0, 1.0))
+    own, parents = 2.5**2, (9 - 4 / 3) ** 2
+    ratios = np.log(np.array([3 / 4, 3 / 4, 1, own * 2 / 3, parents * 3 / 4, 4 / 3]) + 1e-4)
+    others = [16 / 9, parents, own, 1, 1 / 3, 2 * 4 / 3, 4 / 3 * 13 / 4, 0, 0, 3 / 4, 1, 1, 1, 0, 1, 0, 1]
+    assert boxes.tolist() == [[0, 0, 3, 1], [0, 0, 4, 1]]
+    np.testing.assert_allclose(cues[0, :-1], [*ratios, *others], rtol=1e-5, atol=1e-6)
+    assert cues[1, 7] == 0  # the root has no sibling
+
+
 def test_segments_find_a_group_of_tokens():
     grid, sides = np.random.default_rng(0).normal(0, 0.15, (16, 20, 24)).astype(np.float32), np.array([20, 16] * 2)
     grid[..., 2] += 1

@@ -91,6 +91,17 @@ def test_pairs_name_and_box_the_objects(regional, verbal, model):
     assert stamp(mmil.pair_regions(*arguments, model=model and verbal / model)) == before
 
 
+@pytest.mark.parametrize("only", [[True, False], [False, True], [False, False]])
+def test_the_classes_that_are_looked_for_get_the_same_objects_without_the_others(regional, verbal, only):
+    model, only = mmil.load(verbal / "joint.h5"), np.array(only)
+    with model.inputs.opened([regional / "features.h5", verbal / "k.h5"], {}, 1) as bags:
+        every, some = (model.prediction_rows(bags.read(3), True, only=wanted) for wanted in (None, only))
+    assert {*every["objects/class"]} == {0, 1}
+    for name in (name for name in every if name.startswith("objects/")):
+        np.testing.assert_array_equal(some[name], every[name][only[every["objects/class"]]])
+    np.testing.assert_array_equal(some["bags/boxes"][0, only], every["bags/boxes"][0, only])
+
+
 def test_captions_alone_give_a_tagger_for_new_photos(verbal, tiny_backbone, tmp_path):
     result = mmil.run(verbal / "captions.csv", "out", features=tiny_backbone, size=112, word_vectors=verbal / "v.txt")
     assert result["nouns"].keys() == {"tomato", "berry", "leaf"}  # not the view, London, or the hat that is never shown
