@@ -84,7 +84,7 @@ def encode_mask(mask: np.ndarray) -> str:
 
 def decode_mask(text: str, size: Size) -> np.ndarray:
     """The boolean grid (height, width) of `encode_mask`'s text."""
-    runs = np.array(text.split(), np.int64)
+    runs = np.fromstring(text, np.int64, sep=" ")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size[1], size[0])
 
 

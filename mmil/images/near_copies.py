@@ -5,6 +5,7 @@ upright and under any mirroring or quarter turn; and the next image, which in a 
 then aligned and compared in detail (see alignment.py).
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from math import isqrt
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _TURNS, _NEAR_BEST_TURN = 8, 0.05  # a symmetric layout does not tell which turn
 _MOST_DISTANCE = 0.3
 _CHUNK = 512
 _CROWD_BAGS, _CROWD_SHARE = 8, 2 / 3
+_REMEMBERED: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
 
 class Chains(NamedTuple):
@@ -35,7 +37,7 @@ def near_copies(appearances: Sequence[bytes], bag: np.ndarray, member: np.ndarra
     line, the empty frames of one camera). In a video, each image is much closer to the next than to any other at
     random. In another crowd, only such runs stay joined, and the images that are much closer than is usual there.
     """
-    pairs, distance = _close_pairs(appearances)
+    pairs, distance = _remembered_pairs(appearances)
     listed = member[bag].any(axis=1) | ~member.any()  # not those that only a model remembers, in no order
     member, look_alike = np.column_stack([member, np.ones(len(member), bool)]), np.zeros(len(bag), bool)
     while True:
@@ -67,6 +69,18 @@ def _crowds(chain: np.ndarray, bag: np.ndarray, member: np.ndarray) -> list[int]
 def _usual_distance(appearances: Sequence[bytes], images: np.ndarray) -> float:
     some = np.random.default_rng(0).permutation(images)[:_CHUNK]
     return float(np.median(distances(_thumbnails(appearances, some[1:]), _thumbnails(appearances, some[:-1]))))
+
+
+def _remembered_pairs(appearances: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """The stages of one run ask about the same images again and again: all, the training ones and the test ones."""
+    digest = hashlib.sha256()
+    for each in appearances:
+        digest.update(each)
+    found = _REMEMBERED.pop(digest.digest(), None) or _close_pairs(appearances)
+    _REMEMBERED[digest.digest()] = found
+    for oldest in list(_REMEMBERED)[:-3]:
+        _REMEMBERED.pop(oldest, None)
+    return found
 
 
 def _close_pairs(appearances: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
