@@ -46,6 +46,8 @@ class OutOfFold:
         """Each fit has thresholds of its own. The report's sliders start at their mean."""
         settings = self.header.recipe["predict"]
         settings["at_most_one"] = settings.get("at_most_one", True) and fold["at_most_one"]
+        if "own_thresholds" in fold:
+            settings["own_thresholds"] = [None] * len(self.catalog.classes)
         if "thresholds" in fold:
             thresholds = np.full(len(self.catalog.classes), np.mean(fold["thresholds"]))
             thresholds[columns] = fold["thresholds"]

@@ -105,6 +105,8 @@ def _metadata(model: MilNetwork) -> dict[str, Any]:
 def _rule(decision: Decision) -> str:
     if decision.thresholds is None:
         return "the best score" + ", if it is at least 1 minus the sum of all" * bool(decision.against_rest)
+    if decision.against_rest:
+        return "the best of the scores that reach their thresholds or, having none, 1 minus the sum of all"
     if decision.exactly_one:
         return "the best of the scores that reach their thresholds; else of those that have none; else of all"
     if not decision.at_most_one:

@@ -26,7 +26,7 @@ def write(findings: Findings, folder: Path) -> None:
         side = findings.options.get("side") or min(max(*picture.size, _LEAST_SIDE), _MOST_SIDE)
         width, height = (max(1, round(each * side / max(picture.size))) for each in picture.size)
         image = Image.fromarray(picture.resized((width, height), Image.Resampling.BICUBIC)).convert("RGB")
-        if has_heat and (heat := store.column("images/heat", found.bag)[found.position]).any():
+        if has_heat and len(found.objects) and (heat := store.column("images/heat", found.bag)[found.position]).any():
             image = heated(image, heat / 255)
         font = ImageFont.truetype(font_file, max(9, side // 45))
         _draw_objects(image, found, classes if store.kind != "regions" else [], font)

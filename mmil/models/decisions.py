@@ -22,10 +22,10 @@ class Decision:
     """The rule that turns scores into labels."""
 
     at_most_one: bool  # no training bag had two classes
-    thresholds: np.ndarray | None = None  # (C,)
-    against_rest: bool = False  # scores are probabilities, and what they leave of 1 is the negative label's
+    thresholds: np.ndarray | None = None  # (C,), infinite for a class that has none
+    against_rest: bool = False  # a class with no threshold must beat the negative label: what the scores leave of 1
     by_score: bool = False  # of the classes that reach their thresholds, the best is by score, not by lead over those
-    exactly_one: bool = False  # no bag goes without a class; thresholds, infinite where none was set, move only some
+    exactly_one: bool = False  # no bag goes without a class, whatever the thresholds
 
     @classmethod
     def fit(cls, margins: np.ndarray, labels: np.ndarray, as_scores: Callable[[np.ndarray], np.ndarray]) -> Self:
@@ -56,7 +56,8 @@ class Decision:
         margins = scores if self.thresholds is None else scores - self.thresholds
         chosen = np.ones(scores.shape, bool) if self.thresholds is None else margins >= 0
         if self.against_rest:
-            chosen = chosen & (scores >= 1 - scores.sum(axis=1, keepdims=True))
+            beats_rest = scores >= 1 - scores.sum(axis=1, keepdims=True)
+            chosen = np.where(True if self.thresholds is None else np.isinf(self.thresholds), beats_rest, chosen)
         if self.by_score:
             margins = np.where(chosen, scores, -np.inf)
         return chosen & (np.arange(scores.shape[1]) == margins.argmax(axis=1)[:, None]) if self.at_most_one else chosen

@@ -9,7 +9,7 @@ from mmil.data.corrections import Correction, with_corrected_labels
 from mmil.errors import InputError, some
 from mmil.models.maps import map_rows
 from mmil.models.model import Model
-from mmil.models.thresholds import adjustable
+from mmil.models.thresholds import adjustable, starting_thresholds
 from mmil.sources.selection import SplitTable, parts_of
 from mmil.stores.blocks import Block, bag_bytes, block_of
 from mmil.stores.contents import Header, Item, Source
@@ -46,9 +46,9 @@ class Predicted:
         settings = {"model": model.digest, "classes": len(model.classes), "objects": locate}
         settings |= {"use_labels": use_labels, "held_out": held_out, "at_most_one": bool(model.decision.at_most_one)}
         if not model.decision.gives_one:  # where the report's sliders start
-            settings["thresholds"] = adjustable(model.decision, len(model.classes)).listed_thresholds
-        elif model.decision.exactly_one:
-            settings["favoured"] = model.decision.listed_thresholds
+            settings["thresholds"] = starting_thresholds(model.decision, len(model.classes)).tolist()
+        if model.decision.exactly_one or model.decision.against_rest:  # None for a class that has no threshold yet
+            settings["own_thresholds"] = adjustable(model.decision, len(model.classes)).listed_thresholds
         if coords := bags.header.recipe.get("import", {}).get("coords"):  # these bags', not the training bags'
             settings["tile_unit"] = coords["unit"]
         if model.inputs.takes_keywords:

@@ -40,10 +40,14 @@ def require_thresholds_for(labels: np.ndarray, path: Path) -> None:
 
 
 def adjustable(decision: Decision, classes: int) -> Decision:
-    """The rule with a place for each class's threshold. Beating the negative label becomes a probability of 0.5."""
-    unset = np.full(classes, np.inf if decision.gives_one else 0.5)
-    thresholds = unset if decision.thresholds is None else decision.thresholds.astype(np.float64)
-    return Decision(decision.at_most_one, thresholds, by_score=True, exactly_one=decision.gives_one)
+    """The same rule, with a place for each class's threshold."""
+    thresholds = np.full(classes, np.inf) if decision.thresholds is None else decision.thresholds.astype(np.float64)
+    return replace(decision, thresholds=thresholds, by_score=True, exactly_one=decision.gives_one)
+
+
+def starting_thresholds(decision: Decision, classes: int) -> np.ndarray:
+    """(C,): beating the negative label becomes a probability of 0.5."""
+    return np.nan_to_num(np.asarray(adjustable(decision, classes).thresholds), posinf=0.5)
 
 
 def with_min_recall(decision: Decision, held: HeldOut, recall: float, classes: list[str], path: Path) -> Decision:
@@ -54,7 +58,7 @@ def with_min_recall(decision: Decision, held: HeldOut, recall: float, classes: l
     """
     if decision.gives_one:
         raise InputError(f"{path}: {_NO_MIN_RECALL}")
-    start = adjustable(decision, len(classes))
+    start = Decision(decision.at_most_one, starting_thresholds(decision, len(classes)), by_score=True)
     if lacking := [name for c, name in enumerate(classes) if not (held.labels[:, c : c + 1] > 0).any()]:
         raise InputError(
             f"{path}: has no held-out score of {some(lacking)} for --min-recall to go by; "

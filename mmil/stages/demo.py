@@ -7,7 +7,9 @@ from mmil.messages import log
 from mmil.options import Help, Jobs, stage
 from mmil.stages.run import Folder, run
 
-_PATCH_SIZES = "32,48,64"  # smaller than the things, so that masks can follow them
+# Patches are smaller than the things, so that masks can follow them. The rest halves the time, and costs little here.
+_SETTINGS: dict[str, Any] = {"features": "hog,lbp,lab", "patch_sizes": "32,48,64"}
+_SETTINGS |= {"clusters": 12, "iterations": 3, "portion": 0.5, "tolerance": 0.05}
 
 
 @stage
@@ -26,9 +28,7 @@ def demo(
     pictures, truth = out / "demo-pictures", out / "demo-objects.json"
     mislabelled = write_samples(pictures, truth, per_class)
     log.info(f"{pictures}: mmil learns from the folders' names alone; the outlines in {truth.name} only score it")
-    figures = run(
-        pictures, out, features="paper", patch_sizes=_PATCH_SIZES, negative_label=EMPTY, truth=truth, jobs=jobs
-    )
+    figures = run(pictures, out, negative_label=EMPTY, truth=truth, jobs=jobs, **_SETTINGS)
     if mislabelled:
         log.info(f"{mislabelled} pictures are in the wrong folder on purpose: see the report's suspect labels")
     return figures

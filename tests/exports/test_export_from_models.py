@@ -33,6 +33,17 @@ def test_overlays_glow_where_the_object_is(regional):
     assert np.corrcoef((hot - plain)[..., 0].ravel(), np.ravel(Image.fromarray(heat).resize((112, 112))))[0, 1] > 0.5
 
 
+def test_an_image_in_which_nothing_is_found_keeps_its_best_guess_s_heat_but_its_overlay_has_none(regional):
+    strict = mmil.set_thresholds(regional / "model.h5", "strict.h5", thresholds="bars=1,dots=1")
+    stored = arrays(store := mmil.predict(regional / "features.h5", "p.h5", model=strict))
+    x0, y0, x1, y1 = stored["truth/boxes"][0] * 32 // 112
+    assert not stored["objects/believed"].any()
+    assert stored["images/heat"][0, y0:y1, x0:x1].mean() > 2 * stored["images/heat"][0].mean() > 0
+    mmil.export(store, "hot", format="overlays", side=112)
+    mmil.export(store, "plain", format="overlays", side=112, no_heat=True)
+    assert len({Path(name, f"{stored['images/path'][0]}.jpg").read_bytes() for name in ("hot", "plain")}) == 1
+
+
 def test_slides_tiles_with_scores_and_attention():
     rng, corners = np.random.default_rng(0), 256 * np.argwhere(np.ones((4, 3)))
     Path("slides").mkdir()

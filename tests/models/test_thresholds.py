@@ -7,7 +7,7 @@ from helpers import assert_same_arrays, cli, read_csv, write_csv
 
 import mmil
 from mmil.models.decisions import Decision
-from mmil.models.thresholds import HeldOut, operating_points, with_min_recall
+from mmil.models.thresholds import HeldOut, adjustable, operating_points, with_min_recall
 
 NEGATIVE_AS_A_CLASS = Decision(at_most_one=True, against_rest=True)
 
@@ -80,6 +80,12 @@ def test_thresholds_on_the_command_line(vector_bags):
             mmil.set_thresholds("m.h5", "bad.h5", thresholds=text)
     with pytest.raises(mmil.InputError, match="is an input"):
         mmil.set_thresholds("m.h5", "m.h5", min_recall=0.9)
+
+
+def test_one_class_s_threshold_leaves_the_others_as_they_were():
+    decision = adjustable(NEGATIVE_AS_A_CLASS, 2)
+    decision.thresholds[1] = 0.2
+    assert decision(np.array([[0.45, 0.15], [0.3, 0.25], [0.3, 0.1]])).tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
 def test_where_every_bag_gets_a_class_a_threshold_favours_one():

@@ -40,7 +40,7 @@ CASES = [
 HIT, _, FINE, OVERLOOKED, ALARM, MIXED, TRAINED, NEW = (case[0] for case in CASES)
 
 
-def made_up(folder, cases=CASES, at_most_one=True):
+def made_up(folder, cases=CASES, at_most_one=True, **more):
     """A store of predictions in which each predicted class has BOX, with its left half as the mask."""
     classes, writer, bags, labels = ["crack", "dent"], Writer(folder / "p.h5", "predictions"), [], []
     for seed, (name, split, label, *scores) in enumerate(cases):
@@ -55,7 +55,7 @@ def made_up(folder, cases=CASES, at_most_one=True):
         rows |= {"bags/scores": scores[None], "bags/predicted": said[None].astype(np.int8)}
         rows["bags/held_out"] = np.array([split == "train"], np.int8)
         writer.append(rows | {"images/heat": np.full((1, 32, 32), 200 * said.any(), np.uint8)})
-    settings = {"classes": 2, "use_labels": False, "at_most_one": at_most_one, "thresholds": [0.5, 0.5]}
+    settings = {"classes": 2, "use_labels": False, "at_most_one": at_most_one, "thresholds": [0.5, 0.5]} | more
     catalog = Catalog(str(folder / "data"), classes, bags, np.array(labels, np.int8), "good")
     writer.finish(Header("predictions", {"predict": settings}), catalog)
     return folder / "p.h5"
@@ -216,6 +216,13 @@ def test_its_command_gives_the_model_that_the_page_showed(visit, regional):
     assert {*page.locator("#gallery .name").all_inner_texts()} == {
         row["name"] for row in read_csv("p.csv") if "dots" in row["label"]
     }
+
+
+def test_a_class_with_no_threshold_still_need_only_beat_the_negative_label(visit, tmp_path):
+    cases = [("faint.png", "test", "crack", 0.45, 0.15), ("dent.png", "test", "dent", 0.1, 0.3), CASES[2]]
+    report = mmil.report(made_up(tmp_path, cases, own_thresholds=[None, None]), tmp_path / "r.html")
+    shows(visit(report, "#view=images&t:dent=0.2&predicted=crack"), "faint.png")
+    shows(visit(report, "#view=images&t:dent=0.2&predicted=good"), FINE)
 
 
 def test_a_model_of_one_class_an_image_gets_its_command_too(visit, chain):

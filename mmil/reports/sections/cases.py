@@ -111,7 +111,7 @@ class Cases:
             "known": self.known,
             "atMostOne": settings.get("at_most_one", bool(single)),
             "thresholds": settings.get("thresholds"),
-            "favoured": settings.get("favoured", []),
+            "ownThresholds": settings.get("own_thresholds", settings.get("thresholds", [])),
             "range": [float(self.scores[:, : self.known].min()), float(self.scores.max())],
             "lists": {
                 name: [(row_of[bag], note, None if twin is None else row_of[twin]) for bag, note, twin in entries]

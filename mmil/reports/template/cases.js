@@ -45,11 +45,14 @@ class Cases {
     this.decided = key;
     const { flags, scores, columns, starts } = this;
     const bestOnly = moved.size > 0 && this.atMostOne, exactlyOne = bestOnly && !this.thresholds;
-    const limits = this.classes.map((_, c) => moved.get(c) ?? (bestOnly ? (this.thresholds ?? this.favoured)[c] : null));
+    const limits = this.classes.map((_, c) => moved.get(c) ?? (bestOnly ? this.ownThresholds[c] : null));
     for (const row of this.rows) {
-      let best = -1, bestStanding = exactlyOne ? 0 : 2, summary = 0;
+      let best = -1, bestStanding = exactlyOne ? 0 : 2, summary = 0, rest = null;
+      for (let at = starts[row]; bestOnly && !exactlyOne && at < starts[row + 1]; at++) {
+        if (columns[at] < this.known) rest = (rest ?? 1) - scores[at]; // the negative label's probability
+      }
       for (let at = starts[row]; at < starts[row + 1]; at++) {
-        const limit = limits[columns[at]], standing = limit == null ? 1 : 2 * (scores[at] >= limit);
+        const limit = limits[columns[at]] ?? rest, standing = limit === null ? 1 : 2 * (scores[at] >= limit);
         const said = !bestOnly && (standing === 1 ? flags[at] & STORED : standing);
         flags[at] = (flags[at] & ~SAID) | (said ? SAID : 0);
         const better = standing > bestStanding || (standing === bestStanding && (best < 0 || scores[at] > scores[best]));

@@ -56,13 +56,16 @@ function maskLayer([width, text], kind, style) {
   return el("span", { class: `mask ${kind}`, style }, el("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, paths));
 }
 
+// Where nothing was found, the heat map is that of the class that scores highest.
+const isGuess = (image) => !image.objects.some((each) => each.believed);
+
 function picture(image, large = false) {
   const objects = objectsOf(image), style = (each) => cases.colour(image.row, each.label) + placeOf(image, each.box);
   const box = (each, i) => el("span", { class: `box ${each.action ?? (each.believed ? "" : "weak")}`, style: style(each), "data-object": i },
     el("span", {}, each.label, each.score !== undefined && ` ${scoreText(each.score)}`));
   return el("span", { class: "shot", style: `--ratio:${image.width / image.height}` },
     photo(image, large),
-    image.heat && heatLayer(image.heat),
+    image.heat && (large || !isGuess(image)) && heatLayer(image.heat),
     objects.map((each) => each.believed && each.mask && each.action !== "rejected" && maskLayer(each.mask, "", style(each))),
     large && image.trueMask && maskLayer(image.trueMask, "truth"),
     large && image.truth.map(([label, ...corners]) => el("span", { class: "box truth", style: placeOf(image, corners), title: label })),

@@ -70,7 +70,7 @@ function thresholdCommand(moved) {
 
 function renderThreshold() {
   const c = thresholdClass(), name = cases.classes[c], moved = movedThresholds(), [low, high] = scoreRange();
-  const threshold = moved.get(c) ?? Number(((cases.thresholds ?? cases.favoured)[c] ?? (low + high) / 2).toPrecision(4));
+  const threshold = moved.get(c) ?? Number(((cases.thresholds ?? cases.ownThresholds)[c] ?? (low + high) / 2).toPrecision(4));
   Object.assign($("#threshold-slider"), { min: low, max: high, step: high - low > 1 ? 0.01 : 0.002, value: threshold });
   if (document.activeElement !== $("#threshold-value")) $("#threshold-value").value = threshold;
   $("#threshold-reset").disabled = !moved.size;

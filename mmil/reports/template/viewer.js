@@ -114,6 +114,7 @@ function renderViewer() {
       cases.mistake(row) && [el("dt", {}, "Mistake"), el("dd", {}, cases.mistake(row))],
       el("dt", {}, "Split"), el("dd", {}, Object.values(SPLITS)[part], " ", el("small", {}, SPLIT_NOTES[part]))),
     notes(row),
+    image?.heat && isGuess(image) && el("small", { id: "guess" }, `Nothing was found here. The heat map shows what looks most like ${cases.classes[cases.ranked(row)[0][0]]}.`),
     el("h3", {}, "Scores"), scoreBars(row),
     labelEditor(row),
     image && boxEditor(image));
