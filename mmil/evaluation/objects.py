@@ -53,18 +53,13 @@ def object_figures(
 ) -> dict[str, Any]:
     """labels: (B, C). found: each bag's objects. Gives no figure for which there is no truth.
 
-    A bag counts for a class if it lacks the class, or has its true boxes. The guess to beat is the best of
-    `fixed_guesses`, as one object of every class in every image.
+    The guess to beat is the best of `fixed_guesses`, as one object of every class in every image.
     """
-    truths = [[_truths(image, classes) for image in bag.images] for bag in bags]
-    boxed = np.zeros(labels.shape, bool)
-    for row, its_truths in zip(boxed, truths, strict=True):
-        row[[c for truth in its_truths for c in truth]] = True
-    known = (boxed | (labels < 0)) & boxed.any(axis=0)
+    truths, known = truths_of(bags, labels, classes)
     guesses = [np.array([fixed_guesses(image.size) for image in bag.images]) for bag in bags]
     dice, guessed_dice, masked = _dice(bags, found, guesses, root)
     figures = {
-        "detection_map": _detection_map(truths, known, _detections(truths, found)),
+        "detection_map": detection_map(truths, known, found),
         "dice": Figure.of_rates(dice, masked),
         "count_accuracy": _counted(
             truths, known, (_counts(*pair, len(classes)) for pair in zip(found, bags, strict=True))
@@ -84,6 +79,15 @@ def object_figures(
 
 
 Truths = Sequence[Sequence[dict[int, TrueObjects]]]  # by bag, image and class
+
+
+def truths_of(bags: Sequence[Bag], labels: np.ndarray, classes: Sequence[str]) -> tuple[Truths, np.ndarray]:
+    """The true objects, and (B, C) whether a bag counts for a class: it lacks the class, or has its true boxes."""
+    truths = [[_truths(image, classes) for image in bag.images] for bag in bags]
+    boxed = np.zeros(labels.shape, bool)
+    for row, its_truths in zip(boxed, truths, strict=True):
+        row[[c for truth in its_truths for c in truth]] = True
+    return truths, (boxed | (labels < 0)) & boxed.any(axis=0)
 
 
 def _truths(image: Image, classes: Sequence[str]) -> dict[int, TrueObjects]:
@@ -131,8 +135,9 @@ def _each(truths: Truths) -> Iterator[tuple[int, int, TrueObjects]]:
     return ((b, c, truth) for b, images in enumerate(truths) for image in images for c, truth in image.items())
 
 
-def _detection_map(truths: Truths, known: np.ndarray, detections: list[np.ndarray]) -> Figure:
-    bag, of_class, scores, verdicts = detections
+def detection_map(truths: Truths, known: np.ndarray, found: Sequence[Objects]) -> Figure:
+    """`truths` and `known` are from `truths_of`."""
+    bag, of_class, scores, verdicts = _detections(truths, found)
     wanted = _to_find(truths, known.shape)
     rows = [np.flatnonzero((of_class == c) & known[bag, c]) for c in range(known.shape[1])]
 
