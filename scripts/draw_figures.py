@@ -1,6 +1,7 @@
-"""Draw docs/objects.jpg and docs/ideas.jpg, on photos that scikit-image ships.
+"""Draw docs/objects.jpg and docs/ideas.jpg, on photos that scikit-image ships, or docs/report.jpg.
 
 Usage: python scripts/draw_figures.py MODEL.h5, with a model that `mmil run` trained on PASCAL VOC's labels.
+       python scripts/draw_figures.py mmil-demo/report.html, which needs Chromium.
 """
 
 import shutil
@@ -60,6 +61,22 @@ def main(model, work):
     in_a_row([*steps, ("the object", drawn)], DOCS / "ideas.jpg", height=240)
 
 
+def draw_report(report, work):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, panels = browser.new_page(viewport={"width": 1100, "height": 760}), []
+        for title, view in (("the summary", ""), ("a wrong label, opened", "#view=images&show=suspects")):
+            page.goto(Path(report).resolve().as_uri() + view)
+            if view:
+                page.click("#gallery .card")
+            page.wait_for_timeout(1000)
+            page.screenshot(path=work / f"{len(panels)}.png")
+            panels.append((title, Image.open(work / f"{len(panels)}.png")))
+    in_a_row(panels, DOCS / "report.jpg", height=560)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(sys.argv[1], Path(folder))
+        (draw_report if sys.argv[1].endswith(".html") else main)(sys.argv[1], Path(folder))

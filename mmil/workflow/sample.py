@@ -40,7 +40,7 @@ class Kept:
     def write(self, parts: np.ndarray, out: Path) -> None:
         counts, train = self.stands_for(parts), self._catalog.labelled & (parts == "train")
         write_sample([(self._catalog.bags[i].name, str(parts[i]), int(counts[i])) for i in np.flatnonzero(counts)], out)
-        what = f"all {count(np.count_nonzero(counts), 'labelled bag')}"
+        what = f"all {count(int(np.count_nonzero(counts)), 'labelled bag')}"
         if self.sampled:
             among = count(int(train.sum()), "training bag")
             what = f"{np.count_nonzero(counts[train]):,} of the {among}, balanced by class"
