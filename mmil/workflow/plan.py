@@ -293,4 +293,5 @@ class Plan:
 
     def _add_report(self, others: list[Path]) -> None:
         features, model, predictions = map(self.results.store, ("features", "model", "predictions"))
-        self._add("report", [features, *others, model, predictions], out=self.results.report, options=self.options)
+        options = self.options | ({} if self.options.get("truth") else {"columns": None})
+        self._add("report", [features, *others, model, predictions], out=self.results.report, options=options)

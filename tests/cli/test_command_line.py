@@ -46,6 +46,7 @@ def test_the_demo_learns():
     lines = cli("demo", "-o", "mmil-demo", "--per-class", "20", env=os.environ).stdout.splitlines()
     assert float(next(line for line in lines if line.startswith("accuracy")).split()[1]) > 60  # chance is 17
     assert float(next(line for line in lines if line.startswith("Dice")).split()[1]) > 40
+    assert "<td>Dice</td>" in Path("mmil-demo/report.html").read_text()  # the page is given --truth too
 
 
 def test_the_demo_files_one_picture_in_forty_wrongly_and_outlines_what_it_shows():
