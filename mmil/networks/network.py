@@ -96,6 +96,8 @@ class Branch(nn.Module):
         if len(x) > LARGE_BAG and not x.requires_grad:
             outputs = InChunks.apply(partial(self.layers, mask=mask), x, self.jobs, *self.parameters())
         else:
+            if x.dtype == torch.bfloat16 and min(sizes) < max(sizes):
+                x, mask = _in_a_usual_shape(x, mask)
             outputs = self.layers(x, mask)
         padding = rows = None
         if min(sizes) < max(sizes):  # only the scores are padded, so small bags beside large ones cost next to nothing
@@ -118,6 +120,12 @@ class Branch(nn.Module):
             value, gate = self.gates(x).chunk(2, dim=1)
             outputs.append(self.attend(value.tanh() * gate.sigmoid()))
         return torch.stack(outputs).float()
+
+
+def _in_a_usual_shape(x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """With a few rows of zeros more. oneDNN compiles products anew for each shape, which takes longer than a step."""
+    more, pad = -len(x) % (1 << max(5, len(x).bit_length() - 5)), nn.functional.pad
+    return pad(x, (0, 0, 0, more)), mask if mask is None or mask.shape[1] == 1 else pad(mask, (0, more))
 
 
 def _dropout_mask(shape: Sequence[int], rate: float, rng: torch.Generator) -> Tensor:

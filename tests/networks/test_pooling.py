@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from mmil.networks import settings
 from mmil.networks.loss import Loss
+from mmil.networks.network import Network
 from mmil.networks.pooling import Scored, pool
 
 LN2, LN3, LN4 = np.log([2, 3, 4])
@@ -61,3 +63,15 @@ def test_two_sets_pool_as_their_whole_matrix_would(pooling):
     gated = pooling == "attention"
     sets = [Scored(a, None, attend_a if gated else None), Scored(b, None, attend_b if gated else None)]
     torch.testing.assert_close(pool(sets, pooling), expected)
+
+
+def test_bags_of_unequal_sizes_score_in_bfloat16_as_each_does_alone():
+    branch = settings.branch("imported", 6, "attention", None, 4)
+    network, rng = (
+        Network({"pooling": "attention", "members": 2, "branches": {"regions": branch}}, 3, 0),
+        torch.Generator(),
+    )
+    network.branches["regions"].out.weight.data.normal_(std=0.1, generator=rng)
+    bags = [{"regions": torch.randn(size, 6, generator=rng).bfloat16()} for size in (1, 5, 2)]
+    torch.testing.assert_close(network(bags), torch.cat([network([bag]) for bag in bags], dim=3), atol=0.02, rtol=0)
+    assert network(bags, rng).shape == (1, 2, 3, 3)  # with dropout
