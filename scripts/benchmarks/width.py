@@ -80,8 +80,12 @@ def codebook(classes: int) -> str:
     return f"read=paper.h5:{cells / values('paper.h5')} float32={cells * 2 * (2 * 256 + classes * 5 * 11)}"
 
 
+def is_wanted(name: str) -> bool:
+    return name.startswith(tuple(sys.argv[4:]) or "")
+
+
 def run(name: str, command: str) -> tuple[str, Timing] | None:
-    if not name.startswith(tuple(sys.argv[4:]) or ""):
+    if not is_wanted(name):
         return None
     arguments, _, out = command.partition(" -o ")
     return name, mmil_afresh(*arguments.split(), out=Path(out)) if out else timed("-m", "mmil", *arguments.split())
@@ -104,7 +108,7 @@ def codebook_route(classes: int) -> None:
     ran = run("extract paper, 12 MP", "extract enlarged --features paper -o big.h5")
     beside(ran, f"decode=enlarged:500 write={size('big.h5')}")
     beside(run("split", "split grid.h5 -o split.csv"), "names=grid.h5")
-    run("learn-codebook", "split paper.h5 -o some-split.csv")
+    prepare("split paper.h5 -o some-split.csv", "learn-codebook")
     beside(run("learn-codebook", "learn-codebook paper.h5 --split some-split.csv -o codebook.h5"), codebook(classes))
     ran = run("encode", "encode paper.h5 --codebook codebook.h5 -o encodings.h5")
     beside(ran, f"read=paper.h5 float32={2 * values('paper.h5') * (256 + 11 * classes)}")
@@ -115,34 +119,44 @@ def codebook_route(classes: int) -> None:
     beside(ran, "names=encodings.h5 read=encodings.h5:0.2 read=svm.h5")
 
 
-def network_route(photos: int, classes: int, enlarged: int) -> None:
-    def scores(share: float, passes: float) -> str:
-        return f"read=tokens.h5:{share} torch={2 * passes * share * values('tokens.h5') * classes * 3}"
+def prepare(command: str, *rows: str) -> None:
+    """An input that is not timed, and that later runs reuse."""
+    if any(map(is_wanted, rows)):
+        timed("-m", "mmil", *command.split())
 
-    ran = run("extract backbone", "extract photos --size 224 -o tokens.h5")
-    beside(ran, f"decode=photos:300 {backbone(photos, 224)}")
+
+def network_route(some: int, classes: int, enlarged: int) -> None:
+    def scores(store: str, share: float, passes: float) -> str:
+        return f"read={store}:{share} torch={2 * passes * share * values(store) * classes * 3}"
+
+    def affinities(store: str) -> str:
+        return f"float32={2 * values(store) * 256}"
+
+    ran = run("extract backbone", "extract some --size 224 -o some-tokens.h5")
+    beside(ran, f"decode=some:300 {backbone(some, 224)}")
     ran = run("extract backbone, 12 MP", "extract enlarged -o big-tokens.h5")
     beside(ran, f"decode=enlarged:600 {backbone(enlarged, 448)}")
-    affinities = f"float32={2 * values('tokens.h5') * 256}"
-    beside(
-        run("propose segments", "propose tokens.h5 --method segments -o segments.h5"), f"read=tokens.h5 {affinities}"
-    )
+    prepare("extract photos --size 224 -o tokens.h5", "propose segments", "train-classifier network")
+    ran = run("propose segments", "propose tokens.h5 --method segments -o segments.h5")
+    beside(ran, f"read=tokens.h5 {affinities('tokens.h5')}")
     ran = run("train-classifier network", "train-classifier tokens.h5 --split split.csv -o network.h5")
-    beside(ran, scores(0.8, 2 * 0.25 * values("network.h5", "network/held_out_error")))
-    beside(run("evaluate network", "evaluate tokens.h5 --model network.h5"), scores(0.2, 1))
-    ran = run("predict features", "predict tokens.h5 --model network.h5 --boxes boxes.csv -o predictions.csv")
-    beside(ran, f"{scores(1, 1)} {affinities}")
+    beside(ran, scores("tokens.h5", 0.8, 2 * 0.25 * values("network.h5", "network/held_out_error")))
+    beside(run("evaluate network", "evaluate tokens.h5 --model network.h5"), scores("tokens.h5", 0.2, 1))
+    located = f"{scores('some-tokens.h5', 1, 1)} {affinities('some-tokens.h5')}"
+    ran = run("predict features", "predict some-tokens.h5 --model network.h5 --boxes boxes.csv -o predictions.csv")
+    beside(ran, located)
     ran = run("predict photos, 12 MP", "predict enlarged --model network.h5 -o new.csv")
     beside(ran, f"decode=enlarged:300 {backbone(enlarged, 224)}")
-    ran = run("predict to a store", "predict tokens.h5 --model network.h5 -o predictions.h5")
-    beside(ran, f"{scores(1, 1)} {affinities} write={size('predictions.h5')}")
-    run("set-thresholds", "train-classifier tokens.h5 --classifier svm --negative-label class0 -o probe.h5")
+    ran = run("predict to a store", "predict some-tokens.h5 --model network.h5 -o predictions.h5")
+    beside(ran, f"{located} write={size('predictions.h5')}")
+    prepare("train-classifier some-tokens.h5 --classifier svm --negative-label class0 -o probe.h5", "set-thresholds")
     ran = run("set-thresholds", "set-thresholds probe.h5 --thresholds class1=0.3 -o strict.h5")
     beside(ran, f"read=probe.h5 write={size('strict.h5')}")
-    ran = run("choose-scale", "choose-scale photos -o scale.h5")
+    ran = run("choose-scale", "choose-scale some -o scale.h5")
     sampled = shape("scale.h5", "bags/name")[0]
-    beside(ran, f"decode=photos:600:{sampled} {backbone(sampled, 448)}")
-    beside(run("report", "report tokens.h5 network.h5 -o report.html"), f"{scores(0.2, 1)} load=matplotlib.figure")
+    beside(ran, f"decode=some:600:{sampled} {backbone(sampled, 448)}")
+    ran = run("report", "report some-tokens.h5 network.h5 -o report.html")
+    beside(ran, f"{scores('some-tokens.h5', 0.2, 1)} load=matplotlib.figure")
 
 
 def from_predictions() -> None:
@@ -156,12 +170,15 @@ def from_predictions() -> None:
 
 
 def keywords(photos: int, some: int) -> None:
-    ran = run("extract captioned", "extract captions.csv --size 112 -o coarse.h5")
-    beside(ran, f"decode=photos:150 {backbone(photos, 112)}")
+    ran = run("extract captioned", "extract some.csv --size 112 -o some-coarse.h5")
+    beside(ran, described := f"decode=some:150 {backbone(some, 112)}")
     beside(run("crawl-keywords captions", "crawl-keywords captions.csv -o own.h5"), "decode=photos:1 load=torch")
     Path("index.h5").unlink(missing_ok=True)
-    ran = run("crawl-keywords corpus", "crawl-keywords coarse.h5 --source some.csv --index index.h5 -o keywords.h5")
-    beside(ran, f"decode=some:150 {backbone(some, 112)} float32={2 * 384 * photos * some}")
+    ran = run(
+        "crawl-keywords corpus", "crawl-keywords some-coarse.h5 --source some.csv --index index.h5 -o keywords.h5"
+    )
+    beside(ran, f"{described} float32={2 * 384 * some**2}")
+    prepare("extract captions.csv --size 112 -o coarse.h5", "pair-regions")
     ran = run("pair-regions", "pair-regions coarse.h5 own.h5 --least-bags 3 -o pairs.h5")
     beside(ran, f"read=coarse.h5 read=own.h5 torch={2 * 6 * values('coarse.h5') * 3 * min(200, photos // 5)}")
 
@@ -171,7 +188,7 @@ def others(some: int) -> None:
     beside(run("run", "run some --size 112 --out run"), f"decode=some:150 {backbone(some, 112)}")
     beside(run("run, nothing changed", "run some --size 112 --out run"), "decode=some:1 load=torch")
     for i in range(2):
-        run("merge", f"extract some --features hog --shard {i}/2 -o shard{i}.h5")
+        prepare(f"extract some --features hog --shard {i}/2 -o shard{i}.h5", "merge")
     ran = run("merge", "merge shard0.h5 shard1.h5 -o merged.h5")
     beside(ran, f"read=shard0.h5 read=shard1.h5 names=merged.h5 write={size('merged.h5')}")
     beside(run("info", "info tokens.h5"), "names=tokens.h5")
@@ -209,7 +226,7 @@ def main(table: Path, folder: Path, photos: int, classes: int, first: int, enlar
                 make_inputs(table, photos, classes, first, enlarged)
             some = len([*Path("some").rglob("*.jpg")])
             codebook_route(first)
-            network_route(photos, classes, enlarged)
+            network_route(some, classes, enlarged)
             from_predictions()
             keywords(photos, some)
             others(some)
