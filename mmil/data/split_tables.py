@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmil.data.bag_rows import split_of
 from mmil.data.headers import PATH, SPLIT
-from mmil.data.tables import INDEX, Row, plain_name, read_table
+from mmil.data.tables import INDEX, Row, number, plain_name, read_table
 from mmil.errors import InputError
 
 _CLAM = re.compile(rb"\W*train\W+(val\W+)?test\W*", re.IGNORECASE)
@@ -47,14 +47,13 @@ def _clam_rows(path: Path) -> Iterator[Row]:
                 yield Row(row.where, {"name": row.cells["name"] if flags else cell, "split": part})
 
 
-def read_stands_for(path: Path) -> dict[str, int]:
+def read_stands_for(path: Path, columns: str | None = None) -> dict[str, int]:
     """Of a sample's table: how many bags of the whole data set each of its bags stands for. Empty for other tables."""
-    with path.open("rb") as file:
-        if b"stands_for" not in file.readline(1000):
-            return {}
-    counts = {}
-    for row in read_table(path, None, {"name": _HEADERS["name"], "stands_for": ("stands_for",)}):
-        if not re.fullmatch(r"[1-9]\d{0,5}", cell := row.cells["stands_for"]):
-            raise InputError(f"{row.where}: stands_for must be a whole number from 1 to 999999, not '{cell}'")
-        counts[plain_name(row.cells["name"])] = int(cell)
+    if _is_clam(path) or path.read_bytes().startswith(b"name,split\n"):
+        return {}
+    table, counts = read_table(path, columns, _HEADERS, {"stands_for": ("stands_for",)}), {}
+    for row in table if "stands_for" in table.used else ():
+        if not 1 <= (value := number(row, "stands_for")) < 10**6:
+            raise InputError(f"{row.where}: stands_for must be from 1 to 999999, not {value:g}")
+        counts[plain_name(row.cells["name"])] = round(value)
     return counts

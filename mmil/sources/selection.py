@@ -130,7 +130,7 @@ def training_bags(source: Stored, split: GivenSplit) -> Training:
     require_learnable(source.catalog, parts, source.path)
     taken = _with_teachable_classes(source.catalog.take(indices), source.path)
     training = record_training(source, indices, taken, None if isinstance(split, np.ndarray) else parts)
-    if isinstance(split, SplitTable) and (counts := read_stands_for(split.path)):
+    if isinstance(split, SplitTable) and (counts := read_stands_for(*split)):
         training.stands_for = np.array([counts.get(plain_name(name), 1) for name in taken.names])
     return training
 
