@@ -31,7 +31,7 @@ BRANCHES = {
 ATTENTION = 32
 BLOCKS = 2  # of a backbone, that --finetune trains
 FINETUNE: dict[str, Any] = {"epochs": 3, "batch": 8, "learning_rate": 5e-4, "weight_decay": 0.0}
-BACKBONE_LEARNING_RATE = 2e-5
+BACKBONE_LEARNING_RATE = 2e-4
 
 
 def branch(kind: str, dimension: int, pooling: str, hidden: int | None, attention: int) -> dict[str, Any]:

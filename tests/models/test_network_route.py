@@ -109,3 +109,15 @@ def test_a_tuned_model_never_scores_frozen_features(regional):
     with h5py.File(model, "r+") as file:  # the scores do come from the tuned weights
         file[next(name for name in tuned if name.endswith("fc2.weight"))][:] = 1
     assert read_csv(mmil.predict("f.h5", "p.csv", model=model)) != expected
+
+
+@pytest.mark.parametrize("learnable", [True, False])
+def test_fine_tuning_is_suggested_where_held_out_bags_score_low(regional, learnable, monkeypatch, caplog):
+    caplog.set_level("INFO", "mmil")
+    monkeypatch.setattr("mmil.models.mil_network.model._ENOUGH_TO_TUNE", 10)
+    features = shutil.copy(regional / "features.h5", "f.h5")
+    if not learnable:
+        with h5py.File(features, "r+") as file:
+            file["bags/labels"][:] = np.random.default_rng(0).permutation(file["bags/labels"][:])
+    mmil.train_classifier(features, "m.h5", labels_only=True)
+    assert ("--finetune may gain much" in caplog.text) != learnable

@@ -55,7 +55,7 @@ def finetune(
         return network.standardised(features)
 
     bags = frozen._replace(inputs=inputs, values=np.full(len(frozen.fold), 2**40))  # a piece for each bag
-    upstream = list(weights.values()), settings.BACKBONE_LEARNING_RATE
+    upstream = list(weights.values()), spec["backbone_rate"]
     train(network, bags, Schedule(**settings.FINETUNE), spec["seed"], resources.jobs, checkpoint, upstream)
     tuned = {name: weight.detach().cpu().numpy() for name, weight in weights.items()}
     return as_group(tuned, "backbone"), extracted(source, recipe, resources.hardware, tuned), bags

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import from_optional_group
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
+from mmil.messages import log
+from mmil.metrics.merit import cross_validated_merit
 from mmil.models.decisions import Decision, probabilities, without_negative_column
 from mmil.models.locating import Evidence, Locator
 from mmil.models.mil_network.fitting import network_settings, pooling_of, train_network
@@ -18,13 +20,16 @@ from mmil.models.mil_network.text import learn_text, views_of, with_text_apart
 from mmil.models.model import Model, Scored
 from mmil.models.options import ModelOptions, Resources, TrainsOn
 from mmil.networks.fusion import Fusion
+from mmil.networks.settings import BACKBONE_LEARNING_RATE
 from mmil.sources.instances import instances_of
 from mmil.sources.selection import Training
 from mmil.stores.blocks import Block
-from mmil.stores.contents import Arrays, Item
+from mmil.stores.contents import Arrays, Header, Item
 
 if TYPE_CHECKING:
     from mmil.networks.network import Network
+
+_WEAK, _ENOUGH_TO_TUNE = 0.8, 200  # held-out mAP or accuracy under which, and bags from which, --finetune is suggested
 
 
 class MilNetwork(Model):
@@ -62,6 +67,7 @@ class MilNetwork(Model):
     @classmethod
     def settings_for(cls, training: Training, options: ModelOptions, memory: float, seed: int) -> dict[str, Any]:
         spec = network_settings(training, options, seed)
+        spec |= {"backbone_rate": BACKBONE_LEARNING_RATE} if spec["finetune"] else {}
         late = TrainsOn.of(training.source.header).joint and options.get("fusion") != "pairs"
         return with_text_apart(spec, training, options) if late else spec
 
@@ -76,6 +82,18 @@ class MilNetwork(Model):
         if text:
             text["held_out/without_keywords"] = cls.as_scores(logits[~np.isnan(logits[:, 0])], settings)
         return learnt | text, fused
+
+    @classmethod
+    def fit(cls, training: Training, header: Header, resources: Resources, checkpoint: Checkpoint) -> Self:
+        model, data = super().fit(training, header, resources, checkpoint), TrainsOn.of(training.source.header)
+        held, could_tune = model.held_out_scores, data.tokens and not (data.keywords or model.settings["finetune"])
+        enough = could_tune and len(held.scores) >= _ENOUGH_TO_TUNE
+        if enough and (merit := cross_validated_merit(held.scores, held.labels)) < _WEAK:
+            log.info(
+                f"held-out training bags score only {merit:.0%}. If the images are unlike everyday photos, "
+                "--finetune may gain much; it takes several times as long"
+            )
+        return model
 
     @classmethod
     def as_scores(cls, margins: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
