@@ -7,10 +7,11 @@ import numpy as np
 from mmil.keywords.compounds import WHOLES
 from mmil.keywords.unseen import SCENERY
 
-# Cosines of the weights of two nouns' maps. Scenery is spread over many objects, so its map is less like any one's.
-_LOOKS_THE_SAME, _LOOKS_ALIKE, _SCENERY_LOOKS_ALIKE = 0.9, 0.68, 0.4
+# Cosines of two nouns' looks. Scenery is spread over many objects, so it is less like any one.
+_LOOKS_THE_SAME, _LOOKS_ALIKE, _SCENERY_LOOKS_ALIKE = 0.9, 0.5, 0.3
+_RELATED = 0.55  # times the cosine of their word vectors, added to that: a "tv" may well look like a "computer"
 _LEAST_COSINE = 0.7  # of word vectors: below it lie words that merely go together, such as "train" and "track"
-_LEAST_COSINE_OF_LOOKALIKES = 0.55  # "jet" and "airplane" are no nearer than "cat" and "dog", but have the same map
+_LEAST_COSINE_OF_LOOKALIKES = 0.55  # "jet" and "airplane" are no nearer than "cat" and "dog", but look the same
 # Word vectors hold these far apart. The list is model-written.
 _PEOPLE = """
 adult baby bicyclist biker boy child couple cyclist driver gentleman girl guy infant jockey kid lady man people person
@@ -42,10 +43,12 @@ def companions(words: Sequence[str], vectors: np.ndarray, bags: np.ndarray, look
     scenery comes last. People go with so many things that they take none. A noun stays all the same if it is a synonym
     of the one that it looks most like, among those that stay. looks: (W, D), of unit length.
     """
-    scenery, alike, vectors = _are_scenery(words), looks @ looks.T, vectors.astype(np.float32)
+    scenery, alike, near = _are_scenery(words), looks @ looks.T, vectors.astype(np.float32) @ vectors.T
     same = np.array([are_synonyms(words, vectors, word) for word in range(len(words))])
-    same |= (alike >= _LOOKS_THE_SAME) & (vectors @ vectors.T >= _LEAST_COSINE_OF_LOOKALIKES) & ~scenery[:, None]
-    rivals = (alike >= np.where(scenery[:, None] & ~scenery, _SCENERY_LOOKS_ALIKE, _LOOKS_ALIKE)) & ~same
+    same |= (alike >= _LOOKS_THE_SAME) & (near >= _LEAST_COSINE_OF_LOOKALIKES) & ~scenery[:, None]
+    rivals = (
+        alike >= np.where(scenery[:, None] & ~scenery, _SCENERY_LOOKS_ALIKE, _LOOKS_ALIKE + _RELATED * near)
+    ) & ~same
     owners, found = list[int](), np.zeros(len(words), bool)
     for word in np.lexsort((-bags, scenery)).tolist():
         found[word] = rivals[word, owners].any()

@@ -28,7 +28,7 @@ from mmil.stores.reading import Store
 
 PRESENT, ABSENT = 0.2, 0.05  # a keyword's weight from which it is a label, and below which it is none
 _LEAST_AUROC = 0.7
-VERSION = 3  # raise it with any change to the nouns that are kept
+VERSION = 4  # raise it with any change to the nouns that are kept
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Tagger(MilNetwork):
             log.info(f"leaving out {count(len(lost), 'noun')} that could not be learnt ({some(lost, 8)})")
         if "extent/weights" in learnt:
             assert isinstance(training, NounTraining)
-            vectors, looks = np.array([training.vectors[noun] for noun in nouns]), unit(learnt["extent/weights"].T)
+            vectors, looks = np.array([training.vectors[noun] for noun in nouns]), _looks(learnt)
             others = companions(nouns[kept].tolist(), vectors[kept], (labels > 0).sum(axis=0)[kept], looks[kept])
             if lost := nouns[kept][others].tolist():
                 log.info(f"leaving out {count(len(lost), 'noun')} whose objects have a better name ({some(lost, 8)})")
@@ -138,6 +138,12 @@ class Tagger(MilNetwork):
         """How well each noun was learnt, best first."""
         order, columns = np.argsort(-self.quality.ap, kind="stable"), vars(self.quality)
         return {self.classes[c]: {name: values[c].item() for name, values in columns.items()} for c in order}
+
+
+def _looks(learnt: Arrays) -> np.ndarray:
+    """(C, D) of unit length: the weights of each noun's map and, where the network has them, its prototype."""
+    prototypes = [learnt[name].mean(axis=0) for name in ("network/focus.prototypes",) if name in learnt]
+    return unit(np.hstack([*map(unit, (learnt["extent/weights"].T, *prototypes))]))
 
 
 def _of_classes(arrays: Arrays, kept: np.ndarray) -> Arrays:

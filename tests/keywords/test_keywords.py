@@ -65,7 +65,7 @@ def test_an_object_keeps_only_its_own_names():
 
 def test_true_names_stay_and_scenery_goes():
     words = ["bike", "motorcycle", "motorbike", "airplane", "jet", "cat", "dog", "car", "road", "lake"]
-    angles = np.radians([0, 40, 42, 0, 10, 0, 40, 0, 60, 0])  # within the plane of each group
+    angles = np.radians([0, 40, 42, 0, 10, 0, 28, 0, 60, 0])  # within the plane of each group
     looks, plane = np.zeros((10, 5, 2)), [0, 0, 0, 1, 1, 2, 2, 3, 3, 4]
     looks[range(10), plane] = np.column_stack([np.cos(angles), np.sin(angles)])
     vectors = WordVectors(vector_settings(None))(words)
