@@ -59,7 +59,7 @@ NegativeLabel = Annotated[str | None, Help("The label of bags that hold no class
 Device = Annotated[str, Help("Where torch runs: auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[
     Literal["auto", "float32", "bfloat16"],
-    Help("float32 is exact. auto is the fastest: 8 bits for DINOv2, else bfloat16 where the hardware has it."),
+    Help("float32 is exact. auto is the fastest: 8 bits and merged tokens for DINOv2, else bfloat16 if it can."),
 ]
 InputSize = Annotated[
     int | None, Help("Backbones: the input has about N x N pixels. Default: its own.", least=32, most=2048)

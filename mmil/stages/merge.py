@@ -16,7 +16,7 @@ from mmil.engine.sharding import record_of, recorded_text
 from mmil.errors import InputError, some
 from mmil.messages import count, log
 from mmil.options import Help, Out, stage
-from mmil.stores.compatibility import identity, require_made_alike
+from mmil.stores.compatibility import SHORTCUTS, identity, require_made_alike
 from mmil.stores.kinds import KINDS
 from mmil.stores.outputs import claim, claim_text
 from mmil.stores.reading import Store, is_hdf5
@@ -110,10 +110,9 @@ def _require_same_run(path: Path, store: Store, usual_path: Path, usual: Store) 
     if ours.of != theirs.of:
         raise InputError(f"{foreign}: it is one of {ours.of} shards, not of {theirs.of}; leave it out")
     require_made_alike(store, usual.recipe, usual_path, path)
-    if store.kind == "features" and store.recipe.get("extract", {}).get("int8") != usual.recipe.get("extract", {}).get(
-        "int8"
-    ):
-        raise InputError(f"{foreign}: one keeps 8 bits and the other 16; give every shard the same --precision")
+    shortcuts = [[each.recipe.get("extract", {}).get(name) for name in SHORTCUTS] for each in (store, usual)]
+    if store.kind == "features" and shortcuts[0] != shortcuts[1]:
+        raise InputError(f"{foreign}: one was computed more exactly; give every shard the same --precision")
     # Nodes may each have read their own copy of the images, and one folder's images may change between shards.
     if ours.listing != theirs.listing or (ours.sample != theirs.sample and store.catalog.root != usual.catalog.root):
         raise InputError(f"{foreign}: it was cut from other bags or labels; if those changed, run every shard again")

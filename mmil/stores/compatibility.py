@@ -7,7 +7,7 @@ from mmil.errors import InputError
 from mmil.stores.contents import Recipe, Source
 
 _WHERE_FROM = ("backbone", "revision")  # weights are known by their digest, wherever they were loaded from
-_ROUNDING = "int8"  # like the precision, it leaves features what they are
+SHORTCUTS = "int8", "merging"  # they come with the precision, and one model takes features with or without them
 _AS_BEFORE = "as_before"  # true in a group of settings that changes no value, which older recipes may therefore lack
 
 
@@ -16,7 +16,7 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
     return {
         name: identity(value) if isinstance(value, dict) else value
         for name, value in settings.items()
-        if name not in (*_WHERE_FROM, _ROUNDING, _AS_BEFORE)
+        if name not in (*_WHERE_FROM, *SHORTCUTS, _AS_BEFORE)
     }
 
 

@@ -20,7 +20,9 @@ import mmil
 from mmil.compute import integers
 from mmil.features.backbones import integer_kernels as kernels
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
-from mmil.features.backbones.settings import backbone_settings
+from mmil.features.backbones.merging import merge
+from mmil.features.backbones.settings import BACKBONE, backbone_settings
+from mmil.images.pictures import Picture
 from mmil.stores.reading import Store
 from mmil.stores.writing import Writer
 
@@ -83,10 +85,11 @@ def test_the_largest_products_do_not_saturate():
 def test_attention_equals_its_equation(tokens):
     qkv = np.random.default_rng(0).normal(0.3, 0.6, (tokens, 3, 2, 64))
     q, k, v = qkv.transpose(1, 2, 0, 3)
-    weights = 2 ** (q @ k.swapaxes(1, 2))
+    counts = 1 + np.arange(tokens) % 3
+    weights = counts * 2 ** (q @ k.swapaxes(1, 2))
     expected = (weights @ v / weights.sum(axis=2, keepdims=True)).swapaxes(0, 1).reshape(tokens, -1)
     out = kernels.as_tiles(np.zeros((tokens, 128)))
-    kernels.attend(kernels.as_tiles(qkv.reshape(tokens, -1)), tokens, out)
+    kernels.attend(kernels.as_tiles(qkv.reshape(tokens, -1)), np.log2(counts, dtype=np.float32), out)
     assert errors(untiled(out, tokens), expected).max() < 0.04
 
 
@@ -115,9 +118,41 @@ def test_the_real_backbone_is_close_and_small_and_needs_no_torch():
     code = "import mmil, sys; mmil.extract('.', 'f.h5', device='cpu'); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
     exact = arrays(mmil.extract("a.png", "exact.h5", precision="float32"))["instances/features"]
-    assert errors(tokens_of("f.h5")[:1024], exact).mean() < 0.06
+    merged = tokens_of("f.h5")[:1024]
+    assert len(np.unique(merged, axis=0)) == 511
+    assert errors(merged, exact).mean() < 0.3
+    settings = {name: value for name, value in backbone_settings(BACKBONE, None, 1, False).items() if name != "merging"}
+    unmerged = BackboneExtractor(settings, Hardware("cpu"), {})(Picture.of(Path("a.png")), None)
+    assert errors(unmerged["instances/features"], exact).mean() < 0.06
     with h5py.File("f.h5") as store:
         assert sum(data.id.get_storage_size() for data in store["instances"].values()) < 2 * 450_000
+
+
+def test_merging_joins_like_neighbours_and_keeps_what_stands_out():
+    # After the class token, a grid of 3 x 2 by angle. The two at 0 degrees do not touch.
+    angles = np.radians([90, 0, 50, 0, 2, 90, 6])
+    tokens = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
+    means, group = merge(tokens.copy(), np.arange(7), 3, 5)
+    assert group.tolist() == [0, 1, 2, 3, 1, 4, 3]
+    np.testing.assert_allclose(means[1], tokens[[1, 4]].mean(axis=0), atol=1e-6)
+    means, group = merge(means, group, 3, 2)
+    assert group.tolist() == [0, 1, 1, 1, 1, 1, 1]
+    np.testing.assert_allclose(means, [tokens[0], tokens[1:].mean(axis=0)], atol=1e-6)
+
+
+@needs_kernels
+def test_merging_equal_tokens_changes_nothing(backbone):
+    weights = load_file(shutil.copytree(backbone, "model") + "/model.safetensors")
+    weights["embeddings.position_embeddings"] *= 0
+    save_file(weights, "model/model.safetensors")
+    pixels = np.zeros((168, 168, 3), np.uint8)
+    pixels[:14] = np.random.default_rng(0).integers(256, size=(14, 168, 3))
+    settings = backbone_settings("model", 168, 1, False)
+    ((plain, _),), ((merged, _),) = (
+        BackboneExtractor(each, Hardware("cpu"), {}).backbone([pixels])
+        for each in (settings, settings | {"merging": [[1, 0.5], [2, 0.2]]})
+    )
+    assert errors(merged, plain).max() < 0.04
 
 
 def test_weights_in_bfloat16_load_and_missing_ones_are_refused():

@@ -11,9 +11,11 @@ from mmil.compute.halves import aligned_zeros
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 from mmil.features.backbones import integer_kernels as kernels
+from mmil.features.backbones.merging import merge
 from mmil.features.hub import Pretrained
 
 _AT_ONCE = 128  # tokens in the feed-forward layers, whose hidden values then stay in the cache
+_WHOLE_TILES = 32  # tokens, on any processor
 
 
 class _Block(NamedTuple):
@@ -27,7 +29,8 @@ class IntegerDinov2:
     """The network that a recipe's `settings` name.
 
     The norms' scales and shifts are folded into the layers after them. Whatever is added to a token has its mean
-    taken away beforehand, which no norm can tell, so that a norm is only a division.
+    taken away beforehand, which no norm can tell, so that a norm is only a division. Merged tokens count for as many
+    in attention, and all come out with their group's value.
     """
 
     @single_threaded_libraries()
@@ -43,6 +46,7 @@ class IntegerDinov2:
         width, self._epsilon = config["hidden_size"], float(config.get("layer_norm_eps", 1e-6))
         self._blocks = [_block(weights, f"encoder.layer.{i}.", width) for i in range(config["num_hidden_layers"])]
         self._layers = settings.get("layers") or [len(self._blocks)]
+        self._merging = dict(settings.get("merging", ()))
         self._scales, self._shifts = _layer(weights, "layernorm", width)
         mean, std = (255 * np.array(settings["normalisation"][name], np.float32) for name in ("mean", "std"))
         filters = _centred(weights["embeddings.patch_embeddings.projection.weight"]).transpose(0, 2, 3, 1)
@@ -74,18 +78,27 @@ class IntegerDinov2:
         tokens, vector = (np.tile(self._shifts, (count, 1)) for count in (1 + len(patches), 1))
         qkv, attended = (aligned_zeros((tiles, each * width, lanes), np.float32) for each in (3, 1))
         hidden = aligned_zeros((_AT_ONCE // lanes, len(self._blocks[0].narrowing.gains), lanes), np.float32)
+        group, bonuses = np.arange(len(tokens)), np.zeros(len(tokens), np.float32)
         for number, block in enumerate(self._blocks, 1):
             kernels.apply(block.qkv, x, qkv, self._epsilon, False)
-            kernels.attend(qkv, len(tokens), attended)
-            kernels.apply(block.projection, attended, x, 0.0, False)
-            for start in range(0, tiles, len(hidden)):
+            kernels.attend(qkv[: len(x)], bonuses, attended)
+            kernels.apply(block.projection, attended[: len(x)], x, 0.0, False)
+            for start in range(0, len(x), len(hidden)):
                 some = x[start : start + len(hidden)]
                 kernels.apply(block.widening, some, hidden, self._epsilon, True)
                 kernels.apply(block.narrowing, hidden[: len(some)], some, 0.0, False)
             if number in self._layers:
-                kernels.add_normalised(x, self._epsilon, self._scales / len(self._layers), tokens)
-        kernels.add_normalised(x[:1], self._epsilon, self._scales, vector)
+                tokens += self._normalised(x, len(bonuses))[group] * (self._scales / len(self._layers))
+            if left := self._merging.get(number):
+                count = _WHOLE_TILES * max(1, round(left * len(tokens) / _WHOLE_TILES))
+                merged, group = merge(kernels.as_rows(x, len(bonuses)), group, columns, count)
+                x, bonuses = kernels.as_tiles(merged), np.log2(np.bincount(group), dtype=np.float32)
+        vector += self._normalised(x, 1) * self._scales
         return tokens[1:].reshape(rows, columns, width), vector[0]
+
+    def _normalised(self, x: np.ndarray, count: int) -> np.ndarray:
+        rows = kernels.as_rows(x, count)
+        return rows * (np.einsum("ij,ij->i", rows, rows)[:, None] / rows.shape[1] + self._epsilon) ** -0.5
 
 
 def _weights(found: Pretrained) -> dict[str, np.ndarray]:

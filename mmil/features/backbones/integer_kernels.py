@@ -64,6 +64,17 @@ def as_tiles(values: np.ndarray) -> np.ndarray:
     return tiles
 
 
+@compiled
+def as_rows(tiles: np.ndarray, count: int) -> np.ndarray:
+    """The first tokens of tiles, (count, channels)."""
+    values = np.empty((count, tiles.shape[1]), np.float32)
+    for token in range(count):
+        tile, lane = tiles[token // TILE], token % TILE
+        for c in range(tiles.shape[1]):
+            values[token, c] = tile[c, lane]
+    return values
+
+
 def linear(weight: np.ndarray, bias: np.ndarray) -> Linear:
     """Round a layer's weights (outputs, inputs)."""
     sizes = np.einsum("ij,ij->j", weight, weight) ** 0.25
@@ -265,7 +276,7 @@ def _means_and_spreads(tiles: np.ndarray, first: int) -> tuple[np.ndarray, np.nd
 
 
 @compiled
-def _keys(qkv: np.ndarray, first: int, tokens: int) -> tuple[Rows, np.ndarray, np.ndarray]:
+def _keys(qkv: np.ndarray, first: int, bonuses: np.ndarray) -> tuple[Rows, np.ndarray, np.ndarray]:
     """A head's keys, and its queries' means and gains. The softmax ignores the keys' mean; the queries' is a bias."""
     own = first + qkv.shape[1] // 3
     (query_means, query_spreads), (means, spreads) = _means_and_spreads(qkv, first), _means_and_spreads(qkv, own)
@@ -279,7 +290,8 @@ def _keys(qkv: np.ndarray, first: int, tokens: int) -> tuple[Rows, np.ndarray, n
         for c in range(HEAD):
             biases += (_row(qkv, t * qkv.shape[1] + own + c) - means[c]) * query_means[c]
         store(keys.biases, t * TILE, biases * _BIT)
-    keys.biases[tokens:] = -1e20
+    for token in range(len(keys.biases)):
+        keys.biases[token] += bonuses[token] * _BIT if token < len(bonuses) else -1e20
     return keys, query_means, gains
 
 
@@ -325,13 +337,16 @@ def _weights(
 
 
 @compiled
-def attend(qkv: np.ndarray, tokens: int, out: np.ndarray) -> None:
-    """Each head's mean of its values, weighted by 2^(query . key). `qkv` has all queries, all keys, all values."""
-    width, padded, zeros = out.shape[1], -(-tokens // ROWS) * ROWS, np.zeros(ROWS, np.int32)
+def attend(qkv: np.ndarray, bonuses: np.ndarray, out: np.ndarray) -> None:
+    """Each head's mean of its values, weighted by 2^(query . key + the key's bonus).
+
+    `qkv` has all queries, all keys, all values. There is a bonus for each token.
+    """
+    width, padded, zeros = out.shape[1], -(-len(bonuses) // ROWS) * ROWS, np.zeros(ROWS, np.int32)
     room, queries, scores, words = _room(HEAD), _room(HEAD // 4), _room(_KEYS), _room(_KEYS // 4)
     stride = len(qkv) * TILE // 4
     for first in range(0, width, HEAD):
-        keys, query_means, gains = _keys(qkv, first, tokens)
+        keys, query_means, gains = _keys(qkv, first, bonuses)
         values, means, spreads = _values(qkv, 2 * width + first)
         for t in range(len(qkv)):
             step = _round(qkv[t], first, query_means, gains, _ZERO, room, queries) * _BIT
@@ -352,14 +367,3 @@ def attend(qkv: np.ndarray, tokens: int, out: np.ndarray) -> None:
             share = splat(1 / LARGEST, TILE) / weight
             for c in range(HEAD):
                 store(out, (t * width + first + c) * TILE, _row(room, c) * share * spreads[c] + means[c])
-
-
-@compiled
-def add_normalised(x: np.ndarray, epsilon: float, scales: np.ndarray, out: np.ndarray) -> None:
-    """Add tiles, normalised and with each channel scaled, to `out` (tokens, channels)."""
-    sizes = np.empty(TILE, np.float32)
-    for t in range(len(x)):
-        store(sizes, 0, splat(1.0, TILE) / _root_mean_square(x[t], epsilon))
-        for lane in range(min(TILE, len(out) - t * TILE)):
-            for c in range(len(scales)):
-                out[t * TILE + lane, c] += x[t, c, lane] * sizes[lane] * scales[c]

@@ -16,6 +16,7 @@ VERSION = 1  # raise it with any change to the values
 SIZE, CROP_SIZE = 448, 224
 _STRIDE = 32  # of a convolutional network
 CLOSE_SIZE, CLOSE_TILES = 392, 2  # a closer look, at three times the tokens and the time
+_MERGING = [[3, 0.9], [5, 0.78], [7, 0.65], [9, 0.5]]  # after a block, the share of the tokens that are left
 BATCH = 32  # images of SIZE or less in one pass on a GPU
 _NO_WEIGHTS = "; `--features paper` needs no weights"
 
@@ -33,13 +34,18 @@ def backbone_settings(name: str, size: int | None, tiles: int, crop: bool, mid_l
         if crop or not (layers := _middle_layers(found)):
             raise InputError(f"--mid-layers is for the token grids of DINOv2, DINOv3 and ViT, not of {found.name}")
         identity["layers"] = layers
-    rounding = {"int8": True} if _suits_int8(found) else {}
+    rounding: dict[str, Any] = {"int8": True} if _suits_int8(found) else {}
+    if rounding and size >= CLOSE_SIZE and found.settings("config.json").get("num_hidden_layers") == 12:
+        rounding["merging"] = _MERGING
     return {"backbone": found.name, "revision": found.revision, **identity, **pixels, **rounding, "version": VERSION}
 
 
 def at_precision(settings: dict[str, Any], precision: str) -> dict[str, Any]:
-    """`int8` lets products and stored tokens be rounded to 8 bits, unless --precision asks for more."""
-    return {name: value for name, value in settings.items() if name != "int8" or precision == "auto"}
+    """`int8` lets products and stored tokens be rounded to 8 bits, and `merging` lets the integer network merge tokens.
+
+    A --precision that is given rules out both.
+    """
+    return {name: value for name, value in settings.items() if name not in ("int8", "merging") or precision == "auto"}
 
 
 def _suits_int8(found: Pretrained) -> bool:
