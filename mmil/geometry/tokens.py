@@ -74,8 +74,13 @@ def coverage(grid: Size, boxes: np.ndarray, size: Size) -> np.ndarray:
 
 def box_weights(grid: Size, boxes: np.ndarray, size: Size) -> np.ndarray:
     """(n, tokens): each token's share of each box, so that weights @ tokens is the mean within the box."""
-    across, down = (each / each.sum(axis=1, keepdims=True) for each in _overlaps(grid, boxes, size))
+    across, down = shares(grid, boxes, size)
     return (down[:, :, None] * across[:, None, :]).reshape(len(boxes), -1)
+
+
+def shares(grid: Size, boxes: np.ndarray, size: Size) -> list[np.ndarray]:
+    """The share of each box that lies in each column of tokens, and in each row."""
+    return [each / each.sum(axis=1, keepdims=True) for each in _overlaps(grid, boxes, size)]
 
 
 def _overlaps(grid: Size, boxes: np.ndarray, size: Size) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ from itertools import chain, compress
 
 import numpy as np
 
+from mmil.compute.distinct import distinct
 from mmil.compute.halves import widen
 from mmil.compute.threads import in_order
 from mmil.data.splits import balanced_order
@@ -71,12 +72,12 @@ class Examples:
         return Given(true, rejected, any(one.complete for one in own))
 
     def _boxed_tokens(self, position: int, item: Item, c: int) -> np.ndarray:
-        """(n,) bool: those that a true box of the class covers, at least half as well as it covers any."""
+        """For each distinct token, whether a true box of the class covers it at least half as well as it covers any."""
         found = []
         for i, (grid, image) in enumerate(zip(token_grids(item), item.bag.images, strict=True)):
             covered = coverage(size_of(grid), self._given(position, i, c).boxes, image.size)
             found.append((covered >= covered.max(axis=(1, 2), keepdims=True) / 2).any(axis=0).ravel())
-        return np.concatenate(found)
+        return np.bincount(distinct(item.rows["instances/features"]).inverse, np.concatenate(found)) > 0
 
     @cached_property
     def prototypes(self) -> list[Prototypes]:
@@ -92,8 +93,9 @@ class Examples:
         def example(position: int) -> Example:
             item = self.source.read(self.training.indices[position])
             border = np.hstack([border_of(grid).ravel() for grid in token_grids(item)])
-            tokens = torch.from_numpy(self._standardised(item.rows["instances/features"])).to(device, dtype)
-            return Example.of((tokens @ matrix).float(), np.flatnonzero(border), self.fold[position], dtype)
+            first, inverse, _ = distinct(stored := item.rows["instances/features"])
+            tokens = torch.from_numpy(self._standardised(stored[first])).to(device, dtype)
+            return Example.of((tokens @ matrix).float(), np.unique(inverse[border]), self.fold[position], dtype)
 
         def of_class(c: int) -> Prototypes:
             positives, negatives = ([bags[position] for position in side[c]] for side in (self._with, self._without))
@@ -106,6 +108,11 @@ class Examples:
         positions = np.unique(np.concatenate([*self._with, *self._without])).tolist()
         bags = dict(zip(positions, in_order(example, positions, jobs), strict=True))
         return list(progress(in_order(of_class, classes, jobs), len(classes), "prototypes", "classes"))
+
+    def _matches(self, grid: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+        """(h, w, k): the responses of standardised tokens to prototypes (D, k)."""
+        first, inverse, _ = distinct(rows := grid.reshape(-1, grid.shape[2]))
+        return (unit(rows[first] @ self.whitening) @ prototypes)[inverse.reshape(grid.shape[:2])]
 
     def extent(self, classes: list[int]) -> Extent:
         """That of these columns of the labels."""
@@ -120,10 +127,7 @@ class Examples:
             held = np.array([i for i, c in enumerate(classes) if position in self._with[c]], int)
             stored = token_grids(item)
             grids = [self._standardised(grid) for grid in stored]
-            matches = [
-                (unit(grid.reshape(-1, len(best)) @ self.whitening) @ best[:, held]).reshape(*grid.shape[:2], len(held))
-                for grid in grids
-            ]
+            matches = [self._matches(grid, best[:, held]) for grid in grids]
             given = [[self._given(position, i, classes[c]) for c in held] for i in range(len(grids))]
             boxed = np.array([[len(one.boxes) > 0 for one in its] for its in given], bool)
             shown = np.argmax(2 * boxed + [each.max(axis=(0, 1)) for each in matches], axis=0)  # one image will do

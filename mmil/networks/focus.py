@@ -28,10 +28,11 @@ class Focus(nn.Module):
         for name, start in (("prototypes", 0.0), ("mean", 0.0), ("scale", 1.0)):
             self.register_buffer(name, torch.full_like(self.weight, start))
 
-    def pooled(self, tokens: Tensor, directions: Tensor) -> Tensor:
-        """A bag's v, from its x and u (n, D)."""
+    def pooled(self, tokens: Tensor, directions: Tensor, bonuses: Tensor | float) -> Tensor:
+        """A bag's v, from its x and u (n, D), and the log of how many tokens each stands for."""
         matches = (self.prototypes.flatten(0, 1).to(directions.dtype) @ directions.T).float()
-        return ((SHARPNESS * matches).softmax(dim=1).to(tokens.dtype) @ tokens).unflatten(0, self.weight.shape[:2])
+        shares = (SHARPNESS * matches + bonuses).softmax(dim=1)
+        return (shares.to(tokens.dtype) @ tokens).unflatten(0, self.weight.shape[:2])
 
     def learn_standardisation(self, sample: Sequence[Tensor]) -> None:
         deviation, self.mean = torch.std_mean(torch.stack(list(sample)).float(), dim=0, correction=0)

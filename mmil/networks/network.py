@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mmil.compute.distinct import distinct
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.scaling import standardisation
 from mmil.networks.chunks import CHUNK, LARGE_BAG, InChunks
@@ -22,6 +23,7 @@ from mmil.networks.pooling import Scored, pool
 Inputs = dict[str, Tensor]  # a bag's standardised instances (n, D), by branch
 WHOLE = "image"  # the branch that is an expert of its own
 FOCUS = "focus"  # the input of the expert of that name
+_COPIES, _BONUS = "copies", "bonus"  # each token's instance, and the log of how many tokens each instance stands for
 GAIN = 0.5  # on the bag's score, so that the same loss asks for sharper instance scores
 
 
@@ -165,12 +167,17 @@ class Network(nn.Module):
         regions.out.weight.copy_(self.focus.prototypes)
 
     def standardised(self, features: Mapping[str, np.ndarray | Tensor], dtype: torch.dtype = torch.float32) -> Inputs:
-        inputs = {
-            name: branch.standardised(torch.as_tensor(features[name]), dtype) for name, branch in self.branches.items()
-        }
+        """Whitened tokens that are copies of one another become one instance, which counts for them all."""
+        inputs, given = {}, features.get("regions")
+        if self.focus and isinstance(given, np.ndarray):
+            first, inverse, counts = distinct(given)
+            features, inputs[_COPIES] = {**features, "regions": given[first]}, torch.from_numpy(inverse)
+            inputs[_BONUS] = torch.from_numpy(np.log(counts)).to(self.bias.device)
+        for name, branch in self.branches.items():
+            inputs[name] = branch.standardised(torch.as_tensor(features[name]), dtype)
         if self.focus:
             tokens, inputs["regions"] = inputs["regions"], self.branches["regions"].whitened(inputs["regions"])
-            inputs[FOCUS] = self.focus.pooled(tokens, inputs["regions"])
+            inputs[FOCUS] = self.focus.pooled(tokens, inputs["regions"], inputs.get(_BONUS, 0))
         return inputs
 
     def forward(self, bags: Sequence[Inputs], rng: torch.Generator | None = None) -> Tensor:
@@ -187,6 +194,9 @@ class Network(nn.Module):
             sets[name] = (
                 scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" and keep < 1 else scored
             )
+        if _BONUS in bags[0]:
+            bonuses = nn.utils.rnn.pad_sequence([bag[_BONUS] for bag in bags], batch_first=True)
+            sets["regions"] = sets["regions"]._replace(bonuses=bonuses)
         if self.focus:
             sets[FOCUS] = Scored(self.focus([bag[FOCUS] for bag in bags])[..., None], None)
         return sets
@@ -203,12 +213,13 @@ class Network(nn.Module):
         self, features: Mapping[str, np.ndarray], regions: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """One bag's logits (1, classes) and, if `regions`, their `instance_scores` and any attention (n, classes)."""
-        sets = self._scored([self.standardised(features)], None)
+        sets = self._scored([inputs := self.standardised(features)], None)
         logits = (self.mix @ self.pooled(sets).mean(dim=(1, 3))).cpu().numpy()[None]
         if not regions:
             return logits, logits[:0], None
-        each, _, attention = sets["regions"]
-        return logits, _members_mean(each), None if attention is None else _members_mean(attention.softmax(dim=-1))
+        each, attention = _members_mean(sets["regions"].scores), sets["regions"].attention
+        each = each[inputs[_COPIES].numpy()] if _COPIES in inputs else each
+        return logits, each, None if attention is None else _members_mean(attention.softmax(dim=-1))
 
     @single_threaded_libraries()
     def instance_scores(self, branch: str, features: np.ndarray) -> np.ndarray:

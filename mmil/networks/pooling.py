@@ -18,6 +18,7 @@ class Scored(NamedTuple):
     scores: torch.Tensor  # (..., B, N)
     padding: torch.Tensor | None  # (B, N) bool
     attention: torch.Tensor | None = None  # like `scores`
+    bonuses: torch.Tensor | None = None  # (B, N), for the log layer: the log of how many equal instances each one is
 
 
 def pool(sets: Sequence[Scored], pooling: str) -> torch.Tensor:
@@ -27,7 +28,7 @@ def pool(sets: Sequence[Scored], pooling: str) -> torch.Tensor:
 
 
 def _pool_one(scored: Scored, pooling: str) -> torch.Tensor:
-    scores, padding, attention = scored
+    scores, padding, attention, bonuses = scored
 
     def masked(values: torch.Tensor, fill: float) -> torch.Tensor:
         return values if padding is None else values.masked_fill(padding, fill)
@@ -35,7 +36,7 @@ def _pool_one(scored: Scored, pooling: str) -> torch.Tensor:
     if pooling == "max":
         return masked(scores, -torch.inf).max(dim=-1).values
     if pooling == "log":
-        return masked(scores, -torch.inf).logsumexp(dim=-1)
+        return masked(scores if bonuses is None else scores + bonuses, -torch.inf).logsumexp(dim=-1)
     if attention is not None:
         return (masked(attention, -torch.inf).softmax(dim=-1) * scores).sum(dim=-1)
     return masked(scores, 0).sum(dim=-1) / (scores.shape[-1] if padding is None else (~padding).sum(dim=-1))

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.geometry.boxes import Size
-from mmil.geometry.tokens import box_weights, size_of
+from mmil.geometry.tokens import shares, size_of
 
 SIDE = 32
 _CUT = 0.47  # of the peak
@@ -16,12 +16,12 @@ def heat_maps(boxes: np.ndarray, scores: np.ndarray, size: Size, side: int = SID
     """(side * side, C): each cell's mean over the regions on it, from 0 at the median score to 1 at the best."""
     low, high = np.median(scores, axis=0), scores.max(axis=0)
     strengths = np.clip((scores - low) / np.maximum(high - low, 1e-9), 0, 1) ** 2
-    total = np.zeros((side * side, scores.shape[1] + 1), np.float32)
+    strengths = np.pad(strengths, ((0, 0), (0, 1)), constant_values=1)
+    total = np.zeros((side * side, strengths.shape[1]), np.float32)
     for start in range(0, len(boxes), 2048):
         block = slice(start, start + 2048)
-        total += box_weights((side, side), boxes[block], size).T @ np.pad(
-            strengths[block], ((0, 0), (0, 1)), constant_values=1
-        )
+        across, down = shares((side, side), boxes[block], size)
+        total += (down.T @ (across[:, :, None] * strengths[block, None]).reshape(len(down), -1)).reshape(total.shape)
     return total[:, :-1] / np.maximum(total[:, -1:], 1e-9)
 
 
@@ -43,7 +43,7 @@ def boxes_of_best_pieces(maps: np.ndarray, evidence: np.ndarray) -> np.ndarray:
 @compiled
 def _enlarge(coarse: np.ndarray, wide: np.ndarray, out: np.ndarray) -> np.float32:
     """Bilinear, between the cells' centres. `wide` is room for the first pass. Returns the largest value."""
-    (rows, side), top = coarse.shape, np.float32(-np.inf)
+    rows, side = coarse.shape
     for x in range(out.shape[1]):
         at = min(max(np.float32((x + 0.5) / _FINER - 0.5), np.float32(0)), np.float32(side - 1))
         left = int(at)
@@ -55,8 +55,8 @@ def _enlarge(coarse: np.ndarray, wide: np.ndarray, out: np.ndarray) -> np.float3
         above, below, share = wide[int(at)], wide[min(int(at) + 1, rows - 1)], at - np.float32(int(at))
         for x in range(out.shape[1]):
             out[y, x] = above[x] + share * (below[x] - above[x])
-            top = max(top, out[y, x])
-    return top
+    y, x = divmod(coarse.argmax(), side)
+    return out[_FINER * y + _FINER // 2, _FINER * x + _FINER // 2]
 
 
 @compiled
