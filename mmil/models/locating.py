@@ -14,6 +14,7 @@ from mmil.stores.contents import Arrays, Item, Recipe
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from mmil.objects.detector import Guesses
     from mmil.objects.extent import Extent
     from mmil.objects.instances import Instance
 
@@ -47,6 +48,7 @@ class _Maps(NamedTuple):
     values: np.ndarray  # (h, w, C), each peaking at about 1
     strength: np.ndarray  # (C,): the log of how much its objects count, beside those of the bag's other images
     marks: tuple[np.ndarray | None, float]
+    guesses: "dict[int, Guesses]"  # a detector's, if there is one
 
 
 @dataclass
@@ -78,17 +80,18 @@ class Locator:
         if evidence.image is None:
             return Found(boxes, np.zeros_like(best), None)
         images, found = evidence.image[best], []
-        searched = present | (confidence >= min(4 * _LEAST_SCORE, np.sort(confidence)[-_LIKELIEST:][0]))
-        only = np.ones_like(searched) if only is None else only
+        likely = confidence >= min(4 * _LEAST_SCORE, np.sort(confidence)[-_LIKELIEST:][0])
+        only = np.ones_like(present) if only is None else only
+        searched = np.flatnonzero((present | likely) & only).tolist()
         heres = {
             image: Evidence(*(column[evidence.image == image] for column in evidence if column is not None))
             for image in np.unique(evidence.image).tolist()
         }
-        mapped = {image: self._maps(item, here, image, present) for image, here in heres.items()}
+        mapped = {image: self._maps(item, here, image, present, searched) for image, here in heres.items()}
         strongest = np.max([each.strength for each in mapped.values()], axis=0)
         for image, here in heres.items():
             maps, share = mapped[image], np.exp(mapped[image].strength - strongest)
-            each = self._instances(item, image, maps, np.flatnonzero(searched & only), confidence * share)
+            each = self._instances(item, image, maps, searched, confidence * share)
             for c, its in each.items():
                 certain = present[c] and share[c] > 0.5
                 found += [
@@ -103,19 +106,22 @@ class Locator:
         classes, scores, places, owners, believed = map(np.array, columns)
         return Found(boxes, images, Objects(classes, scores, places, owners, believed, list(masks)))
 
-    def _maps(self, item: Item, here: Evidence, image: int, present: np.ndarray) -> _Maps:
-        from mmil.objects.heat import SIDE, heat_maps
+    def _maps(self, item: Item, here: Evidence, image: int, present: np.ndarray, searched: list[int]) -> _Maps:
+        from mmil.objects.heat import SIDE, heat_maps, peaks
 
+        size = item.bag.images[image].size
         if self.extent:
             grid = self.extent.standardised(token_grids(item)[image])
-            values, peaks = self.extent.maps(grid, present)
-            return _Maps(values, 1.5 * np.log(np.maximum(peaks, 1e-6)), self.extent.marks(grid))
+            values, responses = self.extent.maps(grid, present)
+            strength = 1.5 * np.log(np.maximum(peaks(responses.reshape(-1, len(present))), 1e-6))
+            guesses = self.extent.detector.guesses(grid, responses, size, searched) if self.extent.detector else {}
+            return _Maps(values, strength, self.extent.marks(grid), guesses)
         assert here.boxes is not None
-        values = heat_maps(here.boxes, here.scores, item.bag.images[image].size).reshape(SIDE, SIDE, -1)
-        return _Maps(values, here.scores.max(axis=0) / _SOFTNESS, (None, 0))
+        values = heat_maps(here.boxes, here.scores, size).reshape(SIDE, SIDE, -1)
+        return _Maps(values, here.scores.max(axis=0) / _SOFTNESS, (None, 0), {})
 
     def _instances(
-        self, item: Item, image: int, maps: _Maps, classes: np.ndarray, weights: np.ndarray
+        self, item: Item, image: int, maps: _Maps, classes: list[int], weights: np.ndarray
     ) -> "dict[int, list[Instance]]":
         from mmil.objects.instances import USUAL, ClassMap, instances
         from mmil.objects.outlines import Guide
@@ -127,8 +133,9 @@ class Locator:
                 ClassMap.of(maps.values[..., c], size, guide, *maps.marks),
                 self.extent.habits_of(c) if self.extent else USUAL,
                 _LEAST_SCORE / max(weights[c], 0.1),
+                maps.guesses.get(c),
             )
-            for c in classes.tolist()
+            for c in classes
         }
 
     def _best_boxes(

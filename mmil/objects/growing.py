@@ -19,7 +19,7 @@ import numpy as np
 
 from mmil.compute.threads import in_order
 from mmil.features.scaling import unit
-from mmil.geometry.boxes import Size
+from mmil.geometry.boxes import Size, iou
 from mmil.geometry.tokens import PIXELS, border_of, coverage, size_of
 from mmil.messages import progress
 from mmil.objects.outlines import Guide, enlarged, filled
@@ -31,6 +31,7 @@ _BORDER = 0.5
 _INSETS = 0, 0.15, 0.3  # of a true box's sides: it counts most in its middle, so that neighbours get a valley
 _NOISE, _HIGHEST_CUT = 0.9, 0.7  # of the lower quartile of peaks without the class; of an image's own peak
 _NOISE_IMAGES = 150
+_SAME_OBJECT = 0.2  # an IoU
 _HALF_SAY = 1.5  # images with boxes, at which they count as much as all the others
 
 Cuts = tuple[float, float | None]  # of the map, and of the snapped map if there is to be one
@@ -42,6 +43,13 @@ class Given(NamedTuple):
     boxes: np.ndarray
     rejected: np.ndarray
     complete: bool  # no object is left unmarked
+
+    def with_unmarked(self, found: np.ndarray) -> np.ndarray:
+        """The true boxes and, unless they are all, those of `found` that lie on no box of the user's."""
+        if self.complete and len(self.boxes):
+            return self.boxes
+        marked = iou(found, np.vstack([self.boxes, self.rejected])).max(axis=1, initial=0) > _SAME_OBJECT
+        return np.vstack([self.boxes, found[~marked]])
 
 
 class Showing(NamedTuple):

@@ -2,7 +2,7 @@
 
 Any basin of the map, or group of basins, may be an object. Where two neighbours may be one object or two, both
 readings are kept, scored by how likely they are, how high their peak is and how large they are. The best that share
-no pixel are believed in.
+no pixel are believed in. Where there is a detector, its guesses have a say in the scores.
 """
 
 from typing import NamedTuple
@@ -11,10 +11,12 @@ import numpy as np
 
 from mmil.compute.jit import compiled
 from mmil.geometry.boxes import Size, iou
+from mmil.objects.detector import Guesses
 from mmil.objects.grouping import Tree, group
 from mmil.objects.outlines import Guide, enlarged, filled
 
 _FLOOR = 0.58  # of the cut: nothing lower is part of an object
+_HIGHEST_CUT = 0.9
 _SNAPPED = 0.3  # the snapped map's share in parting objects
 _DECISIVE = 4  # the power of `Tree.apart` that gives the odds of two objects
 _SMALL_PART = 0.15  # of a mass: a lesser part's own dips do not divide the whole
@@ -23,6 +25,9 @@ _WIDEST_MARGIN = 0.06  # but within this share of its length: a speck's plain ma
 _TRIM = 0.005  # of an object's pixels, on each side of its box
 _LEAST, _BELIEVED = 0.02, 0.35  # scores, as shares of the best
 _MOST, _OVERLAP = 300, 0.5
+_OTHER_CUTS = (1, 1), (0.7, 0.7), (1.4, 0.7)  # for a detector to choose from: factors of the cut and of the score
+_NO_SUPPORT, _UNSUPPORTED = 0.2, 0.1  # an overlap with a guess that counts for nothing, and the score's share left then
+_HEAT_POWER, _PULL = 0.7, 0.4
 _MASK_SIDES = 48, 160  # cells at most, of an object that is not believed in and of one that is
 
 
@@ -67,7 +72,9 @@ class Instance(NamedTuple):
     believed: bool
 
 
-def instances(found: ClassMap, habits: Habits = USUAL, least: float = 0) -> list[Instance]:
+def instances(
+    found: ClassMap, habits: Habits = USUAL, least: float = 0, guesses: Guesses | None = None
+) -> list[Instance]:
     """Best first. Scores below `least` are dropped."""
     level, snapped, size, marks, trust = found
     tree = group((1 - _SNAPPED) * level + _SNAPPED * snapped, _FLOOR * habits.cut, marks, trust)
@@ -75,26 +82,46 @@ def instances(found: ClassMap, habits: Habits = USUAL, least: float = 0) -> list
     bulk = np.minimum(1, tree.mass / (tree.mass * likelihood).max())
     scores = likelihood * peaks.prod(axis=1) * bulk**0.35
     nodes = np.argsort(-scores, kind="stable")[:_MOST]
-    nodes = nodes[scores[nodes] >= min(max(least, _LEAST * scores.max()), scores.max())]
-    inside, cuts = _members(tree.parent, nodes, tree.labels.max() + 1), habits.cut * peaks[nodes]
+    nodes = nodes[scores[nodes] >= _least(scores, least)]
+    versions = np.array(_OTHER_CUTS if guesses else _OTHER_CUTS[:1])
+    inside = np.tile(_members(tree.parent, nodes, tree.labels.max() + 1), (len(versions), 1))
+    (shares, priors), nodes = versions.repeat(len(nodes), axis=0).T, np.tile(nodes, len(versions))
+    cuts = np.minimum(_HIGHEST_CUT, habits.cut * shares)[:, None] * peaks[nodes]
     loose, tight = (_boxes(tree.labels, inside, values, cuts[:, i]) for i, values in enumerate((level, snapped)))
     widest = _WIDEST_MARGIN * (tight[:, 2:] - tight[:, :2]).max(axis=1, keepdims=True)
-    scale = np.tile(np.divide(size, level.shape[::-1]), 2)
+    scale, scores = np.tile(np.divide(size, level.shape[::-1]), 2), priors * scores[nodes]
     boxes = stretched((tight + np.clip(_LOOSE * (loose - tight), -widest, widest)) * scale, habits.stretch, size)
-    kept, clashes = [], iou(boxes, boxes) > _OVERLAP
-    dropped, taken = np.zeros(len(nodes), bool), np.zeros(inside.shape[1], bool)
-    for i, node in enumerate(nodes):
-        if not dropped[i]:
+    if guesses:
+        boxes, scores = _reviewed(boxes, scores, guesses, size)
+    kept, clashes = list[Instance](), iou(boxes, boxes) > _OVERLAP
+    dropped, taken = scores < _least(scores, least), np.zeros(inside.shape[1], bool)
+    for i in np.argsort(-scores, kind="stable"):
+        if not dropped[i] and len(kept) < _MOST:
             dropped |= clashes[i]
-            believed = scores[node] >= _BELIEVED * scores.max() and not (taken & inside[i]).any()
+            believed = scores[i] >= _BELIEVED * scores.max() and not (taken & inside[i]).any()
             taken |= inside[i] & believed
             span, pixels = boxes[i] / scale, boxes[i, 2:] - boxes[i, :2]
             cells = np.minimum(
                 np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDES[bool(believed)])
             ).astype(int)
             mask = _mask(tree.labels, inside[i], snapped, cuts[i, 1], span, *cells)
-            kept.append(Instance(float(scores[node]), boxes[i], filled(mask), bool(believed)))
+            kept.append(Instance(float(scores[i]), boxes[i], filled(mask), bool(believed)))
     return kept
+
+
+def _least(scores: np.ndarray, least: float) -> float:
+    """The lowest score that is kept. The best always is."""
+    return float(min(max(least, _LEAST * scores.max()), scores.max()))
+
+
+def _reviewed(boxes: np.ndarray, scores: np.ndarray, guesses: Guesses, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """A box keeps its score as far as a sure guess overlaps it, and moves towards such guesses."""
+    overlaps, sure = iou(boxes, guesses.boxes), guesses.heat / guesses.heat.max()
+    support = (((overlaps - _NO_SUPPORT) / (1 - _NO_SUPPORT)).clip(0) * sure).max(axis=1)
+    votes = (overlaps > _OVERLAP) * overlaps * sure**2
+    shifts = (votes @ guesses.boxes - votes.sum(axis=1, keepdims=True) * boxes) / (votes.sum(axis=1)[:, None] + 1e-12)
+    kept = (_UNSUPPORTED + (1 - _UNSUPPORTED) * support) * guesses.heat.max() ** _HEAT_POWER
+    return stretched(boxes + _PULL * support[:, None] * shifts, 1, size), scores * kept
 
 
 def believed_boxes(found: ClassMap, habits: Habits) -> np.ndarray:
