@@ -21,6 +21,7 @@ from PIL import Image
 
 import mmil
 from mmil.data.datasets import read_data
+from mmil.features.backbones.settings import BACKBONE, backbone_settings
 
 SIZES = {
     "small": {"photos": 60, "classes": 3, "first": 3, "enlarged": 6, "bags": 200},
@@ -67,9 +68,11 @@ def size(path: str) -> int:
 
 
 def backbone(images: int, side: int) -> str:
-    """DINOv2-small: 12 blocks of width 384. An image keeps its shape, with about as many tokens as a square."""
-    tokens = (side // 14) ** 2 + 1
-    return f"int8={images * 12 * (24 * 384**2 * tokens + 4 * 384 * tokens**2)}"
+    """DINOv2-small: 12 blocks of width 384, each with the tokens that merging has left of a square's."""
+    merging = backbone_settings(BACKBONE, side, 1, crop=False).get("merging", ())
+    left = np.array([min([1, *(share for after, share in merging if after <= block)]) for block in range(12)])
+    tokens = left * (side // 14) ** 2 + 1
+    return f"int8={images * (24 * 384**2 * tokens + 4 * 384 * tokens**2).sum()}"
 
 
 def codebook(classes: int) -> str:
