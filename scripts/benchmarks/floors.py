@@ -10,7 +10,7 @@ write=BYTES          write that much
 float32=FLOP         matrix products in NumPy
 stream=BYTES         products of a matrix with a vector, which run at the speed of memory
 torch=FLOP           matrix products in torch, in bfloat16 where the processor has it
-int8=OPERATIONS      matrix products in torch, of 8-bit integers
+int8=OPERATIONS      the same in 8-bit integers. It prints the seconds of importing torch, which are avoidable
 load=MODULE          import a library
 """
 
@@ -18,6 +18,7 @@ import importlib
 import os
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -110,8 +111,10 @@ def torch(flop: str) -> None:
 
 
 def int8(operations: str) -> None:
+    start = time.perf_counter()
     import torch
 
+    print(time.perf_counter() - start)
     a, b = torch.ones(1024, 384, dtype=torch.int8), torch.ones(384, 1536, dtype=torch.int8)
     on_all_cores(lambda _: torch._int_mm(a, b).shape, range(round(float(operations) / (2 * 1024 * 384 * 1536))))
 

@@ -96,7 +96,8 @@ def run(name: str, command: str) -> tuple[str, Timing] | None:
 
 def beside(ran: tuple[str, Timing] | None, floor: str) -> None:
     if ran:
-        (name, took), least = ran, timed(FLOORS, *floor.split()).seconds
+        (name, took), bare = ran, timed(FLOORS, *floor.split())
+        least = bare.seconds - float(bare.output or 0)
         print(
             f"| {name} | {took.seconds:.2f} | {least:.2f} | {took.seconds / least:.1f} | {took.peak_gb:.2f} |",
             flush=True,
@@ -189,7 +190,7 @@ def keywords(photos: int, some: int) -> None:
 def others(some: int) -> None:
     shutil.rmtree("run", ignore_errors=True)
     beside(run("run", "run some --size 112 --out run"), f"decode=some:150 {backbone(some, 112)}")
-    beside(run("run, nothing changed", "run some --size 112 --out run"), "decode=some:1 load=torch")
+    beside(run("run, nothing changed", "run some --size 112 --out run"), "decode=some:1")
     for i in range(2):
         prepare(f"extract some --features hog --shard {i}/2 -o shard{i}.h5", "merge")
     ran = run("merge", "merge shard0.h5 shard1.h5 -o merged.h5")
