@@ -24,6 +24,7 @@ _LOOSE = 0.3  # a box lies so far from the snapped map's outline towards the pla
 _WIDEST_MARGIN = 0.06  # but within this share of its length: a speck's plain map is mostly halo
 _TRIM = 0.005  # of an object's pixels, on each side of its box
 _LEAST, _BELIEVED = 0.02, 0.35  # scores, as shares of the best
+_BELIEVED_IF_REVIEWED = 0.18  # a detector spreads the scores
 _MOST, _OVERLAP = 300, 0.5
 _OTHER_CUTS = (1, 1), (0.7, 0.7), (1.4, 0.7)  # for a detector to choose from: factors of the cut and of the score
 _NO_SUPPORT, _UNSUPPORTED = 0.2, 0.1  # an overlap with a guess that counts for nothing, and the score's share left then
@@ -95,16 +96,18 @@ def instances(
         boxes, scores = _reviewed(boxes, scores, guesses, size)
     kept, clashes = list[Instance](), iou(boxes, boxes) > _OVERLAP
     dropped, taken = scores < _least(scores, least), np.zeros(inside.shape[1], bool)
+    enough = (_BELIEVED_IF_REVIEWED if guesses else _BELIEVED) * scores.max()
+    outlines = np.minimum(cuts[:, 1], USUAL.cut * peaks[nodes, 1])  # a cut that suits the box would thin a crack's mask
     for i in np.argsort(-scores, kind="stable"):
         if not dropped[i] and len(kept) < _MOST:
             dropped |= clashes[i]
-            believed = scores[i] >= _BELIEVED * scores.max() and not (taken & inside[i]).any()
+            believed = scores[i] >= enough and not (taken & inside[i]).any()
             taken |= inside[i] & believed
             span, pixels = boxes[i] / scale, boxes[i, 2:] - boxes[i, :2]
             cells = np.minimum(
                 np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDES[bool(believed)])
             ).astype(int)
-            mask = _mask(tree.labels, inside[i], snapped, cuts[i, 1], span, *cells)
+            mask = _mask(tree.labels, inside[i], snapped, outlines[i], span, *cells)
             kept.append(Instance(float(scores[i]), boxes[i], filled(mask), bool(believed)))
     return kept
 
