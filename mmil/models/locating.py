@@ -125,18 +125,16 @@ class Locator:
     ) -> "dict[int, list[Instance]]":
         from mmil.objects.instances import USUAL, ClassMap, instances
         from mmil.objects.outlines import Guide
+        from mmil.objects.seams import without_seams
 
         pixels = guide_pixels(item, image) if self.extent else None
         guide, size = None if pixels is None else Guide(pixels), item.bag.images[image].size
-        return {
-            c: instances(
-                ClassMap.of(maps.values[..., c], size, guide, *maps.marks),
-                self.extent.habits_of(c) if self.extent else USUAL,
-                _LEAST_SCORE / max(weights[c], 0.1),
-                maps.guesses.get(c),
-            )
-            for c in classes
-        }
+        (all_marks, trust), tiles, found = maps.marks, self.recipe.get("extract", {}).get("tiles", 1), {}
+        for c in classes:
+            values, marks = without_seams(maps.values[..., c], all_marks, tiles)
+            habits, least = self.extent.habits_of(c) if self.extent else USUAL, _LEAST_SCORE / max(weights[c], 0.1)
+            found[c] = instances(ClassMap.of(values, size, guide, marks, trust), habits, least, maps.guesses.get(c))
+        return found
 
     def _best_boxes(
         self,

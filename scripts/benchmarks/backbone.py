@@ -1,9 +1,10 @@
 """DINOv2-small in mmil and in other runtimes at their default precision: processor time on one thread, in turns.
 
-    python scripts/benchmarks/backbone.py [--avx2] PHOTO...        needs onnx, onnxruntime and openvino
+    python scripts/benchmarks/backbone.py [--avx2] MODEL PHOTO...        needs onnx, onnxruntime and openvino
 
-The others get a square of 448 pixels that is ready. mmil is timed twice: on such a square, and from the file to the
-rows of its bag. --avx2 holds mmil, torch and OpenVINO to AVX2, and leaves out ONNX Runtime, which has no such setting.
+The others get a square of 448 pixels that is ready. mmil is timed on such a square, from the file to the rows of its
+bag, and from the file to MODEL's labels and objects. --avx2 holds mmil, its libraries and OpenVINO to AVX2, and leaves
+out ONNX Runtime, which has no such setting.
 """
 
 import os
@@ -16,6 +17,7 @@ if avx2 := "--avx2" in sys.argv:
     sys.argv.remove("--avx2")
     os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2"}
     os.environ |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+    os.environ |= {"OPENBLAS_CORETYPE": "Haswell", "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
 
 import numpy as np
 import onnxruntime
@@ -23,6 +25,7 @@ import openvino
 import torch
 from PIL import Image
 
+import mmil
 from mmil.compute.threads import keep_freed_memory
 from mmil.features.backbones.backbone import library_model
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
@@ -33,7 +36,7 @@ keep_freed_memory()
 torch.set_num_threads(1)
 torch.set_grad_enabled(False)
 settings = backbone_settings(BACKBONE, None, 1, crop=False)
-ours = BackboneExtractor(settings, Hardware("cpu"), {})
+ours, model = BackboneExtractor(settings, Hardware("cpu"), {}), mmil.load(sys.argv.pop(1), device="cpu")
 plain, example = library_model(locate_again(settings), settings).module, torch.zeros(1, 3, SIZE, SIZE)
 plain(example)  # resizes the positions once, so that the graph holds them as a constant
 torch.onnx.export(plain, (example,), graph := Path(tempfile.mkdtemp(), "f.onnx"), input_names=["x"], dynamo=False)
@@ -47,6 +50,7 @@ graph.unlink()
 runs = {
     "mmil, the network": lambda path, square, x: ours.backbone([square]),
     "mmil, from the file": lambda path, square, x: ours(Picture.of(path), None),
+    "mmil, model.predict": lambda path, square, x: model.predict([path]),
     "OpenVINO": lambda path, square, x: compiled(x),
     "transformers": lambda path, square, x: plain(torch.from_numpy(x)),
     **({} if avx2 else {"ONNX Runtime": lambda path, square, x: session.run(None, {"x": x})}),

@@ -2,12 +2,15 @@
 
 python scripts/benchmarks/objects.py DATA OUT [--truth boxes.csv] [--negative-label NAME] [--shares 0.1 1]
 
-With --shares, it trains again with the true boxes of those shares of the training images, drawn at random.
+It then times `run` again with one label corrected. With --shares, it trains again with the true boxes of those shares
+of the training images, drawn at random.
 """
 
 import argparse
 import csv
 import json
+import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -66,6 +69,15 @@ def prediction_over_backbone():
     return seconds[1] / seconds[0]
 
 
+def run_corrected():
+    """In a folder of its own that has the same features."""
+    with Store(features) as store, tempfile.TemporaryDirectory(dir=given.out.parent) as folder:
+        name = next(bag.name for bag in store.catalog.bags if bag.split == "train")
+        (table := Path(folder, "corrections.csv")).write_text(f"name,action,label\n{name},changed,\n")
+        again = shutil.copytree(given.out, Path(folder, "results"))
+        return timed("-m", "mmil", "run", given.data, "-o", again, "--corrections", table, *options).seconds
+
+
 options = [
     *["--truth", given.truth] * bool(given.truth),
     *["--negative-label", given.negative_label] * bool(given.negative_label),
@@ -73,6 +85,7 @@ options = [
 ran = timed("-m", "mmil", "run", given.data, "-o", given.out, "--json", *options)
 show(f"image labels alone, in {ran.seconds:.0f} s", json.loads(ran.output))
 print(f"a prediction takes {prediction_over_backbone():.2f}x the time of its features", flush=True)
+print(f"with a correction, the same run takes {run_corrected():.0f} s", flush=True)
 for share in given.shares:
     model = mmil.train_classifier(features, given.out.with_suffix(".h5"), true_boxes=boxes_of(share))
     show(f"true boxes on {share:.0%}", mmil.evaluate(features, model=model, truth=given.truth))

@@ -14,6 +14,7 @@ from mmil.objects.grouping import EVEN_DIP, group
 from mmil.objects.heat import boxes_of_best_pieces
 from mmil.objects.instances import ClassMap, Habits, instances
 from mmil.objects.outlines import Guide, enlarged
+from mmil.objects.seams import without_seams
 
 
 def box_by_opencv(values, evidence):
@@ -54,6 +55,18 @@ def plain(level, size, snapped=None, marks=None):
     return ClassMap(
         level, level if snapped is None else snapped, size, *((none, 0) if marks is None else (marks, 0.85))
     )
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_an_object_across_the_seam_of_two_tiles_is_one(turned):
+    values, marks = np.zeros((16, 24), np.float32), np.zeros((16, 24, 2), np.float32)
+    values[2:6, 6:18], values[2:6, 11:13], marks[:, 12:, 0] = 1, 0.7, 2
+    values, marks = (np.ascontiguousarray(each.swapaxes(0, 1)) if turned else each for each in (values, marks))
+
+    def count(values, marks):
+        return sum(one.believed for one in instances(ClassMap.of(values, (240, 240), None, marks, 0.85)))
+
+    assert [count(*without_seams(values, marks, tiles)) for tiles in (1, 2)] == [2, 1]
 
 
 def test_a_large_map_of_noise_has_a_bounded_number_of_basins():
