@@ -12,7 +12,7 @@ from mmil.models.tagger import Tagger
 from mmil.models.words import rank_words
 from mmil.stores.contents import Arrays, Item
 
-VERSION = 3  # raise it with any change to the pairs that a model gives
+VERSION = 4  # raise it with any change to the pairs that a model gives
 _SAME_OBJECT = 0.6  # the IoU from which two words are taken to box one object
 
 
@@ -50,7 +50,9 @@ def _box_merit(item: Item, model: Model) -> np.ndarray:
     """From 0 to 1 for each class: tiny boxes are often wrong, and a noun seen all along the border is scenery."""
     rows, sizes = item.rows, np.array([image.size for image in item.bag.images])
     boxes = rows["bags/boxes"][0]
-    merit = np.minimum(1, ((boxes[:, 2:] - boxes[:, :2]) / sizes[rows["bags/image"][0]]).prod(axis=1) / 0.4) ** 0.1
+    areas = ((boxes[:, 2:] - boxes[:, :2]) / sizes[rows["bags/image"][0]]).prod(axis=1)
+    # A tagger's small box is often a mere part: what tells "woman" from "man" is the face.
+    merit = np.minimum(1, areas / 0.4) ** (0.4 if isinstance(model, Tagger) else 0.1)
     regions, evidence = rows["instances/boxes"], rows["instances/scores"]
     on_border = (regions[:, :2] == 0).any(axis=1) | (regions[:, 2:] == sizes[rows["instances/image"]]).any(axis=1)
     if isinstance(model, Tagger) and 0 < on_border.sum() < len(regions):
