@@ -51,7 +51,7 @@ def _box_merit(item: Item, model: Model) -> np.ndarray:
     rows, sizes = item.rows, np.array([image.size for image in item.bag.images])
     boxes = rows["bags/boxes"][0]
     areas = ((boxes[:, 2:] - boxes[:, :2]) / sizes[rows["bags/image"][0]]).prod(axis=1)
-    # A tagger's small box is often a mere part: what tells "woman" from "man" is the face.
+    # A tagger's small box is often a mere part, as what tells "woman" from "man" is seldom the whole person.
     merit = np.minimum(1, areas / 0.4) ** (0.4 if isinstance(model, Tagger) else 0.1)
     regions, evidence = rows["instances/boxes"], rows["instances/scores"]
     on_border = (regions[:, :2] == 0).any(axis=1) | (regions[:, 2:] == sizes[rows["instances/image"]]).any(axis=1)
