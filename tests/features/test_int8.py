@@ -21,7 +21,7 @@ from mmil.compute import integers
 from mmil.features.backbones import integer_kernels as kernels
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.backbones.merging import merge
-from mmil.features.backbones.settings import BACKBONE, backbone_settings
+from mmil.features.backbones.settings import BACKBONE, backbone_settings, closer_settings
 from mmil.images.pictures import Picture
 from mmil.stores.reading import Store
 from mmil.stores.writing import Writer
@@ -126,6 +126,13 @@ def test_the_real_backbone_is_close_and_small_and_needs_no_torch():
     assert errors(unmerged["instances/features"], exact).mean() < 0.06
     with h5py.File("f.h5") as store:
         assert sum(data.id.get_storage_size() for data in store["instances"].values()) < 2 * 450_000
+
+
+def test_a_closer_look_merges_no_tokens():
+    usual = backbone_settings(BACKBONE, None, 1, False)
+    assert "merging" in usual
+    assert closer_settings(usual) == backbone_settings(BACKBONE, 392, 2, False, mid_layers=True)
+    assert "merging" not in closer_settings(usual) | backbone_settings(BACKBONE, None, 3, False)
 
 
 def test_merging_joins_like_neighbours_and_keeps_what_stands_out():

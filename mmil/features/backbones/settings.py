@@ -34,10 +34,11 @@ def backbone_settings(name: str, size: int | None, tiles: int, crop: bool, mid_l
         if crop or not (layers := _middle_layers(found)):
             raise InputError(f"--mid-layers is for the token grids of DINOv2, DINOv3 and ViT, not of {found.name}")
         identity["layers"] = layers
-    rounding: dict[str, Any] = {"int8": True} if _suits_int8(found) else {}
-    if rounding and size >= CLOSE_SIZE and found.settings("config.json").get("num_hidden_layers") == 12:
-        rounding["merging"] = _MERGING
-    return {"backbone": found.name, "revision": found.revision, **identity, **pixels, **rounding, "version": VERSION}
+    shortcuts: dict[str, Any] = {"int8": True} if _suits_int8(found) else {}
+    # Merging blurs fine cracks, so it is left out where tokens are coarse, and wherever a closer look is asked for.
+    if shortcuts and size >= SIZE and tiles == 1 and not (mid_layers or crop) and _blocks(found) == 12:
+        shortcuts["merging"] = _MERGING
+    return {"backbone": found.name, "revision": found.revision, **identity, **pixels, **shortcuts, "version": VERSION}
 
 
 def at_precision(settings: dict[str, Any], precision: str) -> dict[str, Any]:
@@ -64,10 +65,16 @@ def closer_settings(usual: dict[str, Any]) -> dict[str, Any] | None:
     """The same backbone's settings for small objects, or None if it knows only one size."""
     if not (step := usual["grid"]["step"]):
         return None
-    layers = _middle_layers(locate_again(usual))
-    return (
-        usual | {"size": round(CLOSE_SIZE / step) * step, "tiles": CLOSE_TILES} | ({"layers": layers} if layers else {})
+    layers, closer = (
+        _middle_layers(locate_again(usual)),
+        {"size": round(CLOSE_SIZE / step) * step, "tiles": CLOSE_TILES},
     )
+    unmerged = {name: value for name, value in usual.items() if name != "merging"}
+    return unmerged | closer | ({"layers": layers} if layers else {})
+
+
+def _blocks(found: Pretrained) -> int:
+    return int(found.settings("config.json").get("num_hidden_layers", 12))
 
 
 def _middle_layers(found: Pretrained) -> list[int]:
@@ -75,7 +82,7 @@ def _middle_layers(found: Pretrained) -> list[int]:
     config = found.settings("config.json")
     if not config.get("model_type", "").startswith(("dinov2", "dinov3_vit")) and config.get("model_type") != "vit":
         return []
-    return sorted({-(-config.get("num_hidden_layers", 12) * quarters // 4) for quarters in (2, 3, 4)})
+    return sorted({-(-_blocks(found) * quarters // 4) for quarters in (2, 3, 4)})
 
 
 def _usable(found: Pretrained) -> Pretrained:
