@@ -77,10 +77,8 @@ class Extent:
         return [(self._class_maps(image)[k], image.given[k]) for image, k in boxed]
 
     def _class_maps(self, image: Showing) -> list[ClassMap]:
-        guide, marks = (
-            None if image.pixels is None else Guide(image.pixels),
-            self.marks(self.standardised(image.tokens)),
-        )
+        guide = None if image.pixels is None else Guide(image.pixels)
+        marks = self.marks(self.standardised(image.tokens))
         return [ClassMap.of(level, image.size, guide, *marks) for level in image.levels(self.weights)]
 
     def _best_boxes(self, image: Showing) -> list[np.ndarray]:

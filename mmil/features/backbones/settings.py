@@ -15,7 +15,7 @@ BACKBONE = "dinov2-small"
 VERSION = 1  # raise it with any change to the values
 SIZE, CROP_SIZE = 448, 224
 _STRIDE = 32  # of a convolutional network
-CLOSE_SIZE, CLOSE_TILES = 392, 2  # a closer look, at three times the tokens and the time
+CLOSE_SIZE, CLOSE_TILES = 392, 2  # a closer look, at three times the tokens
 _MERGING = [[3, 0.9], [5, 0.78], [7, 0.65], [9, 0.5]]  # after a block, the share of the tokens that are left
 BATCH = 32  # images of SIZE or less in one pass on a GPU
 _NO_WEIGHTS = "; `--features paper` needs no weights"
@@ -65,10 +65,8 @@ def closer_settings(usual: dict[str, Any]) -> dict[str, Any] | None:
     """The same backbone's settings for small objects, or None if it knows only one size."""
     if not (step := usual["grid"]["step"]):
         return None
-    layers, closer = (
-        _middle_layers(locate_again(usual)),
-        {"size": round(CLOSE_SIZE / step) * step, "tiles": CLOSE_TILES},
-    )
+    layers = _middle_layers(locate_again(usual))
+    closer = {"size": round(CLOSE_SIZE / step) * step, "tiles": CLOSE_TILES}
     unmerged = {name: value for name, value in usual.items() if name != "merging"}
     return unmerged | closer | ({"layers": layers} if layers else {})
 
