@@ -93,9 +93,10 @@ class Locator:
             maps, share = mapped[image], np.exp(mapped[image].strength - strongest)
             each = self._instances(item, image, maps, searched, confidence * share)
             for c, its in each.items():
-                certain = present[c] and share[c] > 0.5
+                certain, weight = present[c] and share[c] > 0.5, confidence[c] * share[c]
+                power = 0.5 if maps.guesses else 1  # the geometric mean of the map's opinion and the detector's
                 found += [
-                    (c, confidence[c] * share[c] * one.score, one.box, image, one.believed and certain, one.mask)
+                    (c, (weight * one.score) ** power, one.box, image, one.believed and certain, one.mask)
                     for one in its
                 ]
             if (own := only & (images == image)).any():
