@@ -29,10 +29,8 @@ _BELL, _NARROWEST = 0.2, 0.45  # its deviation, as a share of the box's side and
 _ON_OBJECT, _NEAR_CENTRE = 0.05, 0.15  # heights of the bell
 _TRUE_CROPS, _ENOUGH_BOXED = 0.5, 20  # the share of crops around true boxes, once so many images have them
 _ANY_CROPS = 0.125  # the share that is of any image, where it responds most
-_FOUND_SAY, _HALF_SAY = (
-    0.4,
-    3,
-)  # of a found box beside a true one; halved when the class has true ones in so many images
+_FOUND_SAY = 0.4  # of a found box beside a true one
+_HALF_SAY = 3  # images with true boxes of the class, at which that is halved
 _UNSURE = 0.3  # of an image's peak response: above it, there may be an object that no box marks
 
 
@@ -67,10 +65,9 @@ def train_detector(
     tensors = detector.tensors()
     trained = [tensor.requires_grad_() for name, tensor in tensors.items() if name != "peaks"]
 
-    true_odds = is_true / np.maximum(1, true_count[shown[:, 2]]) ** 0.5
-    found_odds = (~is_true | (found_count[shown[:, 2]] == 0)) / np.where(found_count, found_count, true_count)[
-        shown[:, 2]
-    ]
+    its_true, its_found = true_count[shown[:, 2]], found_count[shown[:, 2]]
+    true_odds = is_true / np.maximum(1, its_true) ** 0.5
+    found_odds = (~is_true | (its_found == 0)) / np.where(its_found, its_found, its_true)
     share = _TRUE_CROPS * min(1, boxed / _ENOUGH_BOXED)
     odds = share * true_odds / true_odds.sum() + (1 - share - _ANY_CROPS) * found_odds / found_odds.sum()
     limits, side = np.cumsum(odds), min(_SIDE, max(max(size_of(image.tokens)) for image in images))
@@ -147,10 +144,8 @@ def _crop(
 
 def _bells(boxes: np.ndarray, grid: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """(n, rows, columns), each 1 at the token of its box's centre; and about what each adds up to on a whole grid."""
-    centres, deviations = (
-        (boxes[:, :2] + boxes[:, 2:]) / 2,
-        np.maximum(_BELL * (boxes[:, 2:] - boxes[:, :2]), _NARROWEST),
-    )
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    deviations = np.maximum(_BELL * (boxes[:, 2:] - boxes[:, :2]), _NARROWEST)
     across, down = (
         np.exp(((centre % 1 - 0.5) ** 2 - (np.arange(cells) + 0.5 - centre) ** 2) / (2 * deviation**2))
         for cells, centre, deviation in zip(grid, centres.T[..., None], deviations.T[..., None], strict=True)

@@ -74,12 +74,12 @@ class Extent:
         """The class's maps in some of the images that have true boxes of it."""
         shown = [(image, image.classes.tolist().index(c)) for image in images if c in image.classes]
         boxed = [(image, k) for image, k in shown if len(image.given[k].boxes)][:MOST_IMAGES]
-        return [(self._class_maps(image)[k], image.given[k]) for image, k in boxed]
+        return [(self._class_maps(image, slice(k, k + 1))[0], image.given[k]) for image, k in boxed]
 
-    def _class_maps(self, image: Showing) -> list[ClassMap]:
+    def _class_maps(self, image: Showing, which: slice = slice(None)) -> list[ClassMap]:
         guide = None if image.pixels is None else Guide(image.pixels)
         marks = self.marks(self.standardised(image.tokens))
-        return [ClassMap.of(level, image.size, guide, *marks) for level in image.levels(self.weights)]
+        return [ClassMap.of(level, image.size, guide, *marks) for level in image.levels(self.weights)[which]]
 
     def _best_boxes(self, image: Showing) -> list[np.ndarray]:
         """For each of its classes, the true objects and, unless those are all, the other believed ones."""
