@@ -3,6 +3,10 @@
 NumPy converts float16 slowly and has no BLAS for it, so conversions and thin products are compiled here.
 """
 
+import math
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from mmil.compute.jit import compiled
@@ -16,12 +20,15 @@ def padded(width: int) -> int:
     return -(-width // ALIGNMENT) * ALIGNMENT
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+def aligned(shape: tuple[int, ...], dtype: type, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+    """A new array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = make(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+aligned_zeros = partial(aligned, make=np.zeros)
 
 
 def widen(values: np.ndarray) -> np.ndarray:

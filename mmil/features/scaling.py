@@ -5,7 +5,15 @@ import numpy as np
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Each vector at length 1. Zeros stay zeros."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-12)[..., None]
+
+
+def standardised(values: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """A float32 copy, by a `standardisation`."""
+    from mmil.compute.halves import widen
+
+    wide = widen(values)
+    return np.multiply(np.subtract(wide, mean, out=wide), scale, out=wide)
 
 
 def standardisation(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

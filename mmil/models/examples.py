@@ -7,10 +7,9 @@ from itertools import chain, compress
 import numpy as np
 
 from mmil.compute.distinct import distinct
-from mmil.compute.halves import widen
 from mmil.compute.threads import in_order
 from mmil.data.splits import balanced_order
-from mmil.features.scaling import standardisation, unit, whitening
+from mmil.features.scaling import standardisation, standardised, unit, whitening
 from mmil.geometry.tokens import border_of, coverage, size_of
 from mmil.messages import progress
 from mmil.models.options import Resources
@@ -62,9 +61,6 @@ class Examples:
         self._with = [order[column[order] > 0][:each] for column in labels.T]
         self._without = [order[column[order] < 0][: 2 * each] for column in labels.T]
 
-    def _standardised(self, tokens: np.ndarray) -> np.ndarray:
-        return (widen(tokens) - self.mean) * self.scale
-
     def _given(self, position: int, image: int, c: int) -> Given:
         column = None if c == self.negative else c - (self.negative is not None and c > self.negative)
         own = [one for one in self.training.boxes.get(position, ()) if (one.image, one.column) == (image, column)]
@@ -94,7 +90,7 @@ class Examples:
             item = self.source.read(self.training.indices[position])
             border = np.hstack([border_of(grid).ravel() for grid in token_grids(item)])
             first, inverse, _ = distinct(stored := item.rows["instances/features"])
-            tokens = torch.from_numpy(self._standardised(stored[first])).to(device, dtype)
+            tokens = torch.from_numpy(standardised(stored[first], self.mean, self.scale)).to(device, dtype)
             return Example.of((tokens @ matrix).float(), np.unique(inverse[border]), self.fold[position], dtype)
 
         def of_class(c: int) -> Prototypes:
@@ -111,6 +107,8 @@ class Examples:
 
     def _matches(self, grid: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
         """(h, w, k): the responses of standardised tokens to prototypes (D, k)."""
+        if not prototypes.size:
+            return np.zeros((*grid.shape[:2], 0), np.float32)
         first, inverse, _ = distinct(rows := grid.reshape(-1, grid.shape[2]))
         return (unit(rows[first] @ self.whitening) @ prototypes)[inverse.reshape(grid.shape[:2])]
 
@@ -126,7 +124,7 @@ class Examples:
             item = self.source.read(self.training.indices[position])
             held = np.array([i for i, c in enumerate(classes) if position in self._with[c]], int)
             stored = token_grids(item)
-            grids = [self._standardised(grid) for grid in stored]
+            grids = [standardised(grid, self.mean, self.scale) for grid in stored]
             matches = [self._matches(grid, best[:, held]) for grid in grids]
             given = [[self._given(position, i, classes[c]) for c in held] for i in range(len(grids))]
             boxed = np.array([[len(one.boxes) > 0 for one in its] for its in given], bool)

@@ -134,7 +134,7 @@ class ModelInputs:
 
     def _described(self, bag: Bag, image: ImageLike) -> Item:
         picture = self.image_features.picture(image)
-        rows = self.image_features(picture)
+        rows = self.image_features(picture, thumbnail=self.takes_keywords)
         for name in [name for name in rows if name.endswith("/boxes")]:
             rows[name.replace("boxes", "image")] = np.zeros(len(rows[name]), np.int32)
         # A keyword search may read the file again, and checks it by its digest.

@@ -69,10 +69,12 @@ class Locator:
         confidence: np.ndarray,
         present: np.ndarray,
         only: np.ndarray | None = None,
+        believed_only: bool = False,
     ) -> Found:
         """confidence: (C,) the bag's scores, from 0 to 1.  present: (C,) bool, the classes taken to be there.
 
         only: (C,) bool, the classes that are wanted. The others get no objects, and the box of their best instance.
+        believed_only: no other object is wanted, and no better box than that.
         """
         assert evidence.boxes is not None
         best = evidence.scores.argmax(axis=0)
@@ -82,7 +84,9 @@ class Locator:
         images, found = evidence.image[best], []
         likely = confidence >= min(4 * _LEAST_SCORE, np.sort(confidence)[-_LIKELIEST:][0])
         only = np.ones_like(present) if only is None else only
-        searched = np.flatnonzero((present | likely) & only).tolist()
+        searched = np.flatnonzero((present if believed_only else present | likely) & only).tolist()
+        if not searched and (believed_only or not only.any()):
+            return Found(boxes, images, Objects.from_rows({}))
         heres = {
             image: Evidence(*(column[evidence.image == image] for column in evidence if column is not None))
             for image in np.unique(evidence.image).tolist()
@@ -98,8 +102,9 @@ class Locator:
                 found += [
                     (c, (weight * one.score) ** power, one.box, image, one.believed and certain, one.mask)
                     for one in its
+                    if one.believed or not believed_only
                 ]
-            if (own := only & (images == image)).any():
+            if (own := only & (images == image)).any() and not believed_only:
                 boxes[own] = self._best_boxes(item, here, image, maps.values, each, own)[own]
         if not found:
             return Found(boxes, images, Objects.from_rows({}))
@@ -156,10 +161,12 @@ class Locator:
         strengths = here.scores if self.extent else 10 * maps
         if self.extent and self.token_evidence and proposals:
             strengths = self.token_evidence((grid := token_grids(item)[image]).reshape(-1, grid.shape[2]))
-        pieces = np.zeros((len(own), 4))
-        pieces[own] = boxes_of_best_pieces(maps[..., own], strengths.reshape(maps.shape)[..., own])
+        found = found if self.extent and self.extent.habits is not None else {}  # the first release's keep their boxes
+        pieces, rest = np.zeros((len(own), 4)), own.copy()
+        rest[[*found]] = False
+        if rest.any():
+            pieces[rest] = boxes_of_best_pieces(maps[..., rest], strengths.reshape(maps.shape)[..., rest])
         boxes = rescale(pieces, (1, 1), item.bag.images[image].size)
-        if self.extent and self.extent.habits is not None:  # an extent of the first release keeps its boxes
-            for c, its in found.items():
-                boxes[c] = its[0].box
+        for c, its in found.items():
+            boxes[c] = its[0].box
         return proposals[image][iou(boxes, proposals[image]).argmax(axis=1)] if self.extent and proposals else boxes

@@ -104,7 +104,8 @@ class Model(ABC):
                 item = bags.read(position)
                 if not item.rows:
                     raise InputError(f"{item.skipped[0].name}: {item.skipped[0].cause}")
-                return Result.of(item._replace(rows=self.prediction_rows(item, locate)), self.catalog)
+                rows = self.prediction_rows(item, locate, believed_only=True)
+                return Result.of(item._replace(rows=rows), self.catalog)
 
             with single_threaded_libraries():
                 return list(
@@ -118,9 +119,8 @@ class Model(ABC):
 
     def describe(self) -> dict[str, Sequence[Any]]:
         """A table with a row for each class, by column, as `mmil dump` prints it."""
-        thresholds = (
-            np.full(len(self.classes), np.inf) if self.decision.thresholds is None else self.decision.thresholds
-        )
+        thresholds = adjustable(self.decision, len(self.classes)).thresholds
+        assert thresholds is not None
         return {"class": self.classes, "threshold": [each if each < np.inf else "" for each in thresholds]}
 
     # Thresholds
@@ -297,11 +297,12 @@ class Model(ABC):
         labels: np.ndarray | None = None,
         held_out: bool = False,
         only: np.ndarray | None = None,
+        believed_only: bool = False,
     ) -> Arrays:
         """A bag's rows of a store of predictions, with its keywords and its instances' evidence beside them.
 
         With `labels` (C,), objects are those of the classes that it is known to hold. With `held_out`, a training
-        bag gets the scores of the fit that left it out. With `only` (C,) bool, no other class is looked for.
+        bag gets the scores of the fit that left it out. `Locator` explains `only` and `believed_only`.
         """
         scores, evidence, attention, encoding = self.score(item, locate)
         own = item.rows if encoding is None else {"bags/encoding": encoding}
@@ -319,7 +320,7 @@ class Model(ABC):
         if attention is not None:
             rows["instances/attention"] = attention
         if evidence.boxes is not None:
-            found = self.locator(item, evidence, self.confidence(scores)[0], present, only)
+            found = self.locator(item, evidence, self.confidence(scores)[0], present, only, believed_only)
             rows["bags/boxes"] = found.boxes[None]
             if found.objects is not None:
                 objects = found.objects if labels is None else found.objects.take(labels[found.objects.classes] >= 0)

@@ -6,7 +6,7 @@ x_j is a standardised token and u_j its whitened direction. The prototypes p sta
 convex in w, which matters with a handful of examples a class.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -29,17 +29,20 @@ class Focus(nn.Module):
             self.register_buffer(name, torch.full_like(self.weight, start))
 
     def pooled(self, tokens: Tensor, directions: Tensor, bonuses: Tensor | float) -> Tensor:
-        """A bag's v, from its x and u (n, D), and the log of how many tokens each stands for."""
+        """A bag's v less its mean, from its x and u (n, D), and the log of how many tokens each stands for."""
         matches = (self.prototypes.flatten(0, 1).to(directions.dtype) @ directions.T).float()
         shares = (SHARPNESS * matches + bonuses).softmax(dim=1)
-        return (shares.to(tokens.dtype) @ tokens).unflatten(0, self.weight.shape[:2])
+        return ((shares.to(tokens.dtype) @ tokens).unflatten(0, self.weight.shape[:2]) - self.mean).to(tokens.dtype)
 
-    def learn_standardisation(self, sample: Sequence[Tensor]) -> None:
-        deviation, self.mean = torch.std_mean(torch.stack(list(sample)).float(), dim=0, correction=0)
-        self.scale = 1 / (deviation + 0.05)
+    def learn_standardisation(self, sample: Iterable[Tensor]) -> None:
+        """From some bags' `pooled`, before any is kept."""
+        count, total, squares = 0, torch.zeros_like(self.mean), torch.zeros_like(self.mean)
+        for pooled in sample:
+            count, total, squares = count + 1, total + pooled, squares.addcmul_(pooled, pooled)
+        self.mean = total / count
+        self.scale = 1 / ((squares / count - self.mean**2).clamp(min=0).sqrt() + 0.05)
 
     def forward(self, bags: Sequence[Tensor]) -> Tensor:
-        """(members, classes, bags), from each bag's v."""
-        return _GAIN * ((torch.stack(list(bags)).float() - self.mean) * (self.scale * self.weight)).sum(dim=3).permute(
-            1, 2, 0
-        )
+        """(members, classes, bags), from each bag's `pooled`."""
+        weight = _GAIN * self.scale * self.weight
+        return torch.stack([(bag * weight).sum(dim=2) for bag in bags], dim=2)  # one by one, they stay in the cache

@@ -18,7 +18,7 @@ from mmil.compute.libraries import single_threaded_libraries
 from mmil.features.scaling import standardisation
 from mmil.networks.chunks import CHUNK, LARGE_BAG, InChunks
 from mmil.networks.focus import Focus
-from mmil.networks.pooling import Scored, pool
+from mmil.networks.pooling import LogSums, Scored, pool
 
 Inputs = dict[str, Tensor]  # a bag's standardised instances (n, D), by branch
 WHOLE = "image"  # the branch that is an expert of its own
@@ -67,7 +67,7 @@ class Branch(nn.Module):
     def standardised(self, features: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         features, limit = features.to(self.mean.device), self.spec["clip"]
         blocks = features.split(len(features) if features.is_cuda else 1 + 2**17 // len(self.mean))  # stay in the cache
-        parts = [((block.float() - self.mean) * self.scale).clamp(-limit, limit).to(dtype) for block in blocks]
+        parts = [(block - self.mean).mul_(self.scale).clamp_(-limit, limit).to(dtype) for block in blocks]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def standardised_in_place(self, features: Tensor, dtype: torch.dtype) -> Tensor:
@@ -89,7 +89,7 @@ class Branch(nn.Module):
 
     def forward(self, bags: Sequence[Tensor], rng: torch.Generator | None) -> Scored:
         """`rng` is given in training, for dropout."""
-        x, sizes = bags[0] if len(bags) == 1 else torch.cat(list(bags)), [len(bag) for bag in bags]
+        x, sizes = _joined(bags), [*map(len, bags)]
         if rng and (rate := self.spec["input_dropout"]):
             x = x * _dropout_mask(x.shape, rate, rng).to(x)
         mask = None
@@ -98,8 +98,6 @@ class Branch(nn.Module):
         if len(x) > LARGE_BAG and not x.requires_grad:
             outputs = InChunks.apply(partial(self.layers, mask=mask), x, self.jobs, *self.parameters())
         else:
-            if x.dtype == torch.bfloat16 and min(sizes) < max(sizes):
-                x, mask = _in_a_usual_shape(x, mask)
             outputs = self.layers(x, mask)
         padding = rows = None
         if min(sizes) < max(sizes):  # only the scores are padded, so small bags beside large ones cost next to nothing
@@ -110,6 +108,12 @@ class Branch(nn.Module):
             )
         scores, *attention = (outputs if rows is None else outputs.index_select(3, rows)).unflatten(3, (len(bags), -1))
         return Scored(scores * self.spec["gain"], padding, *attention)
+
+    def as_one_instance(self, bags: Sequence[Tensor], bonuses: Sequence[Tensor]) -> Scored:
+        """For a linear branch: one score a bag, which the log layer pools as it would all of the bag's."""
+        weight, bias, x = self.spec["gain"] * self.out.weight, self.spec["gain"] * self.out.bias, _joined(bags)
+        sums = LogSums.apply(weight.flatten(0, 1).to(x.dtype) @ x.T, bonuses)
+        return Scored((sums.unflatten(0, weight.shape[:2]) + bias)[..., None], None)
 
     def layers(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """From instances (n, D) to their scores and any attention, (1 or 2, members, classes, n), in float32."""
@@ -124,10 +128,16 @@ class Branch(nn.Module):
         return torch.stack(outputs).float()
 
 
-def _in_a_usual_shape(x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """With a few rows of zeros more. oneDNN compiles products anew for each shape, which takes longer than a step."""
-    more, pad = -len(x) % (1 << max(5, len(x).bit_length() - 5)), nn.functional.pad
-    return pad(x, (0, 0, 0, more)), mask if mask is None or mask.shape[1] == 1 else pad(mask, (0, more))
+def _joined(bags: Sequence[Tensor]) -> Tensor:
+    """Their instances (n, D), and perhaps a few rows of zeros.
+
+    oneDNN compiles its bfloat16 products anew for each shape, which takes longer than a step.
+    """
+    sizes, first = [*map(len, bags)], bags[0]
+    if first.dtype != torch.bfloat16 or min(sizes) == max(sizes):
+        return first if len(bags) == 1 else torch.cat(list(bags))
+    more = -sum(sizes) % (1 << max(5, sum(sizes).bit_length() - 5))
+    return torch.cat([*bags, first.new_zeros(more, first.shape[1])])
 
 
 def _dropout_mask(shape: Sequence[int], rate: float, rng: torch.Generator) -> Tensor:
@@ -188,15 +198,18 @@ class Network(nn.Module):
         sets = {}
         for name, branch in self.branches.items():
             instances, keep = [bag[name] for bag in bags], branch.spec["keep"] if rng else 1
+            bonuses = [bag[_BONUS] for bag in bags] if name == "regions" and _BONUS in bags[0] else None
+            if rng and bonuses and instances[0].is_cpu and max(map(len, instances)) <= LARGE_BAG:
+                sets[name] = branch.as_one_instance(instances, bonuses)
+                continue
             if keep < 1:
                 instances = [x[torch.randperm(len(x), generator=rng)[: 1 + int(keep * len(x))]] for x in instances]
             scored = branch(instances, rng)
             sets[name] = (
                 scored._replace(scores=scored.scores - np.log(keep)) if self.pooling == "log" and keep < 1 else scored
             )
-        if _BONUS in bags[0]:
-            bonuses = nn.utils.rnn.pad_sequence([bag[_BONUS] for bag in bags], batch_first=True)
-            sets["regions"] = sets["regions"]._replace(bonuses=bonuses)
+            if bonuses:
+                sets[name] = sets[name]._replace(bonuses=nn.utils.rnn.pad_sequence(bonuses, batch_first=True))
         if self.focus:
             sets[FOCUS] = Scored(self.focus([bag[FOCUS] for bag in bags])[..., None], None)
         return sets

@@ -22,7 +22,7 @@ from mmil.messages import progress
 from mmil.networks.adamw import AdamW, Group
 from mmil.networks.chunks import LARGE_BAG
 from mmil.networks.loss import Loss
-from mmil.networks.network import FOCUS, Inputs, Network
+from mmil.networks.network import Inputs, Network
 
 SMOOTHING = 0.1  # of the softmax's targets
 _MIX_PRIOR, _OFFSET_PRIOR = 4.0, 1.0  # how firmly the experts are held to equal shares, and the classes to no offset
@@ -78,9 +78,6 @@ def held_out(network: Network, bags: Bags) -> Tensor:
 def centre(network: Network, bags: Bags) -> None:
     """Start the bags' scores at 0: the log layer's would start at the log of the bag's size."""
     with torch.no_grad():
-        if network.focus:
-            some = range(0, len(bags.fold), -(-len(bags.fold) // 200))
-            network.focus.learn_standardisation([bags.inputs(i)[FOCUS] for i in some])
         sample = range(0, len(bags.fold), -(-len(bags.fold) // 8))
         network.bias.sub_(torch.cat([network([bags.inputs(i)]) for i in sample], dim=3).mean(dim=3, keepdim=True))
 

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mmil.compute.halves import widen
 from mmil.compute.threads import workers
+from mmil.features.scaling import standardised
 from mmil.geometry.tokens import size_of
 from mmil.messages import progress
 from mmil.networks.adamw import AdamW, Group
@@ -121,7 +121,7 @@ def _crop(
     lesson: _Lesson, corner: np.ndarray, side: int, weights: np.ndarray, mean: np.ndarray, scale: np.ndarray
 ) -> _Crop:
     image, window = lesson.image, np.s_[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
-    tokens = (widen(image.tokens[window]) - mean) * scale.astype(np.float32)
+    tokens = standardised(image.tokens[window], mean, scale)
     responses = (image.spread[window].reshape(-1, len(weights)) @ weights).reshape(*tokens.shape[:2], -1)
     bells, says = np.zeros_like(responses), np.zeros_like(responses) + image.absent
     rows = [(np.zeros((0, 3), int), np.zeros((0, 4)), np.zeros(0))]

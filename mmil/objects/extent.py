@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from mmil.compute.halves import widen
 from mmil.compute.threads import in_order
-from mmil.features.scaling import unit
+from mmil.features.scaling import standardised, unit
 from mmil.geometry.tokens import border_of, coverage, size_of
 from mmil.objects.affinity import diffuse
 from mmil.objects.calibration import MOST_IMAGES, fitting_habits, habits_of_counts
@@ -91,7 +90,7 @@ class Extent:
         ]
 
     def standardised(self, tokens: np.ndarray) -> np.ndarray:
-        return (widen(tokens) - self.mean) * self.scale
+        return standardised(tokens, self.mean, self.scale)
 
     def marks(self, grid: np.ndarray) -> tuple[np.ndarray | None, float]:
         """Those of standardised tokens (h, w, D), and how far to trust them."""

@@ -5,6 +5,10 @@ readings are kept, scored by how likely they are, how high their peak is and how
 no pixel are believed in. Where there is a detector, its guesses have a say in the scores.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -64,13 +68,19 @@ class Habits(NamedTuple):
 USUAL = Habits()
 
 
-class Instance(NamedTuple):
-    """`score` is from 0 to 1 within the image, `box` in its pixels, and `mask` a grid over the box."""
+@dataclass
+class Instance:
+    """`score` is from 0 to 1 within the image, and `box` in its pixels."""
 
     score: float
     box: np.ndarray
-    mask: np.ndarray
     believed: bool
+    _draw: Callable[[], np.ndarray] = field(repr=False)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """A grid over the box. It is drawn when it is first asked for."""
+        return self._draw()
 
 
 def instances(
@@ -98,17 +108,19 @@ def instances(
     dropped, taken = scores < _least(scores, least), np.zeros(inside.shape[1], bool)
     enough = (_BELIEVED_IF_REVIEWED if guesses else _BELIEVED) * scores.max()
     outlines = np.minimum(cuts[:, 1], USUAL.cut * peaks[nodes, 1])  # a cut that suits the box would thin a crack's mask
-    for i in np.argsort(-scores, kind="stable"):
+
+    def mask(i: int, longest: int) -> np.ndarray:
+        x0, y0, x1, y1 = boxes[i].tolist()
+        left, top, right, bottom = span = boxes[i] / scale
+        cells = min(ceil(2 * (right - left)), x1 - x0, longest), min(ceil(2 * (bottom - top)), y1 - y0, longest)
+        return filled(_mask(tree.labels, inside[i], snapped, outlines[i], span, *cells))
+
+    for i in np.argsort(-scores, kind="stable").tolist():
         if not dropped[i] and len(kept) < _MOST:
             dropped |= clashes[i]
-            believed = scores[i] >= enough and not (taken & inside[i]).any()
-            taken |= inside[i] & believed
-            span, pixels = boxes[i] / scale, boxes[i, 2:] - boxes[i, :2]
-            cells = np.minimum(
-                np.ceil(2 * (span[2:] - span[:2])), np.minimum(pixels, _MASK_SIDES[bool(believed)])
-            ).astype(int)
-            mask = _mask(tree.labels, inside[i], snapped, outlines[i], span, *cells)
-            kept.append(Instance(float(scores[i]), boxes[i], filled(mask), bool(believed)))
+            if believed := bool(scores[i] >= enough and not (taken & inside[i]).any()):
+                taken |= inside[i]
+            kept.append(Instance(float(scores[i]), boxes[i], believed, partial(mask, i, _MASK_SIDES[believed])))
     return kept
 
 

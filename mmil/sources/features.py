@@ -45,13 +45,13 @@ class ImageFeatures:
         """A path, a file's bytes, a PIL image or an array, to be decoded as the recipe says."""
         return Picture.of(image, Decoding.of(self.header.recipe))
 
-    def __call__(self, picture: Picture, boxes: np.ndarray | None = None) -> Arrays:
-        """The rows of one image. `boxes` are its regions, if they are known already."""
+    def __call__(self, picture: Picture, boxes: np.ndarray | None = None, thumbnail: bool = True) -> Arrays:
+        """The rows of one image. `boxes` are its regions, if known already. Only a search needs the `thumbnail`."""
         backbone, method = self._backbone, self._proposer
         if backbone is None:
             return self._paper(picture, boxes)
         if boxes is not None or method is None:
-            return backbone(picture, boxes)
+            return backbone(picture, boxes, thumbnail)
         if isinstance(method, Segments) and method.extractor.settings == backbone.settings and not self._tuned:
             rows = backbone(picture, None)  # one pass serves both
             return rows | {"regions/boxes": method.from_tokens(as_grids(rows, "instances/features")[0], picture.size)}

@@ -14,9 +14,10 @@ from mmil.engine.parts import Place, concatenate
 from mmil.engine.per_bag import require_some, skipped_note
 from mmil.engine.sharding import record_of, recorded_text
 from mmil.errors import InputError, some
+from mmil.features.backbones.settings import SHORTCUTS
 from mmil.messages import count, log
 from mmil.options import Help, Out, stage
-from mmil.stores.compatibility import SHORTCUTS, identity, require_made_alike
+from mmil.stores.compatibility import identity, require_made_alike
 from mmil.stores.kinds import KINDS
 from mmil.stores.outputs import claim, claim_text
 from mmil.stores.reading import Store, is_hdf5

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from mmil.errors import InputError
+from mmil.features.backbones.settings import SHORTCUTS
 from mmil.stores.contents import Recipe, Source
 
 _WHERE_FROM = ("backbone", "revision")  # weights are known by their digest, wherever they were loaded from
-SHORTCUTS = "int8", "merging"  # they come with the precision, and one model takes features with or without them
 _AS_BEFORE = "as_before"  # true in a group of settings that changes no value, which older recipes may therefore lack
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmil.compute.halves import products, widen
+from mmil.compute.halves import products
 from mmil.compute.threads import in_order
+from mmil.features.scaling import standardised
 from mmil.messages import progress
 from mmil.metrics.labels import is_exclusive
 from mmil.metrics.merit import cross_validated_merit
@@ -39,7 +40,7 @@ class OneVsRest:
 
 
 def normalised(vectors: np.ndarray, mean: np.ndarray, scale: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    parts = ((widen(vectors) - mean) * scale).reshape(len(vectors), len(lengths), -1)
+    parts = standardised(vectors, mean, scale).reshape(len(vectors), len(lengths), -1)
     parts *= lengths[:, None] / np.maximum(np.linalg.norm(parts, axis=2, keepdims=True), 1e-30)
     return parts.reshape(vectors.shape)
 

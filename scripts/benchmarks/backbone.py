@@ -26,13 +26,11 @@ import torch
 from PIL import Image
 
 import mmil
-from mmil.compute.threads import keep_freed_memory
 from mmil.features.backbones.backbone import library_model
 from mmil.features.backbones.extractor import BackboneExtractor, Hardware
 from mmil.features.backbones.settings import BACKBONE, SIZE, backbone_settings, locate_again
 from mmil.images.pictures import Picture
 
-keep_freed_memory()
 torch.set_num_threads(1)
 torch.set_grad_enabled(False)
 settings = backbone_settings(BACKBONE, None, 1, crop=False)

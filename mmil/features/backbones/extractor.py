@@ -97,21 +97,23 @@ class BackboneExtractor:
         grid = grids.reshape(tiles, tiles, rows, columns, width).swapaxes(1, 2)
         return grid.reshape(tiles * rows, tiles * columns, width), vectors.mean(0)[None]
 
-    def __call__(self, picture: Picture, boxes: np.ndarray | None) -> dict[str, np.ndarray]:
+    def __call__(self, picture: Picture, boxes: np.ndarray | None, thumbnail: bool = True) -> dict[str, np.ndarray]:
         if self.settings["crop"] and boxes is not None:
             return {"instances/boxes": boxes, "instances/features": self._float16(self._crops(picture, boxes))}
         resizing = self.input(picture.size)
-        if min(resizing[0]) >= thumbnails.FINE_ENOUGH:
+        if not thumbnail:
+            pixels, small = picture.resized(*resizing), None
+        elif min(resizing[0]) >= thumbnails.FINE_ENOUGH:
             pixels, small = picture.at_sizes(resizing, thumbnails.SOURCE)
         else:
             pixels, small = picture.resized(*resizing), picture.resized(*thumbnails.SOURCE)
         grid, vector = self._over_tiles(pixels, np.stack)
         cells = grid.shape[1], grid.shape[0]
-        rows = {
+        rows: dict[str, np.ndarray] = {
             "instances/boxes": token_boxes(cells, picture.size),
             "instances/features": self._float16(grid.reshape(-1, grid.shape[2])),
             "images/vector": self._float16(vector),
-            "images/thumbnail": thumbnails.thumbnail(small)[None],
+            **({} if small is None else {"images/thumbnail": thumbnails.thumbnail(small)[None]}),
             **({} if boxes is None else {"regions/boxes": boxes}),
         }
         if "grid" in self.settings:

@@ -1,5 +1,6 @@
 """DINOv2 on an x86 processor, with its products in small integers. It needs neither torch nor transformers."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from safetensors import SafetensorError, deserialize
 
-from mmil.compute.halves import aligned_zeros
+from mmil.compute.halves import aligned
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 from mmil.features.backbones import integer_kernels as kernels
@@ -56,7 +57,7 @@ class IntegerDinov2:
         side = round((len(positions) - 1) ** 0.5)
         self._class_token = positions[0] + _centred(weights["embeddings.cls_token"].ravel())
         self._learnt = (positions[1:] + bias - self._filters @ np.tile(mean, self._patch**2)).reshape(side, side, -1)
-        self._positions = lru_cache(maxsize=16)(self._resized_positions)
+        self._positions, self._threads = lru_cache(maxsize=16)(self._resized_positions), threading.local()
 
     def _resized_positions(self, rows: int, columns: int) -> np.ndarray:
         """As tiles, with the class token first."""
@@ -69,32 +70,40 @@ class IntegerDinov2:
         """The tokens (h, w, D) and vector (D,) of each of some (H, W, 3) uint8 images."""
         return [self._forward(pixels) for pixels in images]
 
+    def _room(self, tiles: int, width: int, lanes: int) -> list[np.ndarray]:
+        """For the tokens, for attention's input and output, and for the hidden values.
+
+        Each thread keeps its own, since fresh memory costs a twentieth of the time.
+        """
+        ends = np.cumsum([tiles, 3 * tiles, tiles, 4 * _AT_ONCE // lanes])
+        if len(getattr(self._threads, "room", ())) < ends[-1]:
+            self._threads.room = aligned((ends[-1], width, lanes), np.float32)
+        parts = np.split(self._threads.room, ends)
+        return [part.reshape(-1, each * width, lanes) for part, each in zip(parts, (1, 3, 1, 4), strict=False)]
+
     def _forward(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = (side // self._patch for side in pixels.shape[:2])
         patches = pixels.reshape(rows, self._patch, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
-        x = aligned_zeros((positions := self._positions(rows, columns)).shape, np.float32)
-        x[:], (tiles, width, lanes) = positions, x.shape
+        x, qkv, attended, hidden = self._room(*(positions := self._positions(rows, columns)).shape)
+        x[:] = positions
         kernels.embed(np.pad(patches, ((1, 0), (0, 0))), self._filters, x)
-        tokens, vector = (np.tile(self._shifts, (count, 1)) for count in (1 + len(patches), 1))
-        qkv, attended = (aligned_zeros((tiles, each * width, lanes), np.float32) for each in (3, 1))
-        hidden = aligned_zeros((_AT_ONCE // lanes, len(self._blocks[0].narrowing.gains), lanes), np.float32)
-        group, bonuses = np.arange(len(tokens)), np.zeros(len(tokens), np.float32)
+        group, bonuses = np.arange(1 + len(patches)), np.zeros(1 + len(patches), np.float32)
+        tokens = self._shifts
         for number, block in enumerate(self._blocks, 1):
             kernels.apply(block.qkv, x, qkv, self._epsilon, False)
             kernels.attend(qkv[: len(x)], bonuses, attended)
-            kernels.apply(block.projection, attended[: len(x)], x, 0.0, False)
             for start in range(0, len(x), len(hidden)):
                 some = x[start : start + len(hidden)]
+                kernels.apply(block.projection, attended[start : start + len(some)], some, 0.0, False)
                 kernels.apply(block.widening, some, hidden, self._epsilon, True)
                 kernels.apply(block.narrowing, hidden[: len(some)], some, 0.0, False)
             if number in self._layers:
-                tokens += self._normalised(x, len(bonuses))[group] * (self._scales / len(self._layers))
+                tokens = tokens + self._normalised(x, len(bonuses)) * (self._scales / len(self._layers))
             if left := self._merging.get(number):
-                count = _WHOLE_TILES * max(1, round(left * len(tokens) / _WHOLE_TILES))
+                count = _WHOLE_TILES * max(1, round(left * len(group) / _WHOLE_TILES))
                 merged, group = merge(kernels.as_rows(x, len(bonuses)), group, columns, count)
                 x, bonuses = kernels.as_tiles(merged), np.log2(np.bincount(group), dtype=np.float32)
-        vector += self._normalised(x, 1) * self._scales
-        return tokens[1:].reshape(rows, columns, width), vector[0]
+        return tokens[group[1:].reshape(rows, columns)], self._shifts + self._normalised(x, 1)[0] * self._scales
 
     def _normalised(self, x: np.ndarray, count: int) -> np.ndarray:
         rows = kernels.as_rows(x, count)

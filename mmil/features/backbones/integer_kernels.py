@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmil.compute.halves import aligned_zeros
+from mmil.compute.halves import aligned
 from mmil.compute.integers import (
     LARGEST,
     LARGEST_UNSIGNED,
@@ -59,7 +59,7 @@ class Linear(NamedTuple):
 
 def as_tiles(values: np.ndarray) -> np.ndarray:
     """(n, channels) as tiles. The last is filled up with copies of the last row."""
-    tiles = aligned_zeros((-(-len(values) // TILE), values.shape[1], TILE), np.float32)
+    tiles = aligned((-(-len(values) // TILE), values.shape[1], TILE), np.float32)
     _transpose(np.ascontiguousarray(values, np.float32), tiles)
     return tiles
 
@@ -68,10 +68,13 @@ def as_tiles(values: np.ndarray) -> np.ndarray:
 def as_rows(tiles: np.ndarray, count: int) -> np.ndarray:
     """The first tokens of tiles, (count, channels)."""
     values = np.empty((count, tiles.shape[1]), np.float32)
-    for token in range(count):
-        tile, lane = tiles[token // TILE], token % TILE
-        for c in range(tiles.shape[1]):
-            values[token, c] = tile[c, lane]
+    for t in range(-(-count // TILE)):
+        for first in range(0, tiles.shape[1], HEAD):
+            part = tiles[t, first : first + HEAD]
+            for lane in range(min(TILE, count - t * TILE)):
+                row = values[t * TILE + lane, first:]
+                for c in range(len(part)):
+                    row[c] = part[c, lane]
     return values
 
 
@@ -89,10 +92,12 @@ def linear(weight: np.ndarray, bias: np.ndarray) -> Linear:
 @compiled
 def _transpose(values: np.ndarray, tiles: np.ndarray) -> None:
     for t in range(len(tiles)):
-        for lane in range(TILE):
-            row = values[min(t * TILE + lane, len(values) - 1)]
-            for c in range(len(row)):
-                tiles[t, c, lane] = row[c]
+        for lane in range(0, TILE, 4):  # four at a time, or the compiler would use slow scattering stores
+            first, last, tile = t * TILE + lane, len(values) - 1, tiles[t, :, lane:]
+            a, b = values[min(first, last)], values[min(first + 1, last)]
+            c, d = values[min(first + 2, last)], values[min(first + 3, last)]
+            for k in range(len(a)):
+                tile[k, 0], tile[k, 1], tile[k, 2], tile[k, 3] = a[k], b[k], c[k], d[k]
 
 
 @compiled

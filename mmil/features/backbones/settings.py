@@ -14,6 +14,7 @@ from mmil.images.decoding import Decoding
 BACKBONE = "dinov2-small"
 VERSION = 1  # raise it with any change to the values
 SIZE, CROP_SIZE = 448, 224
+SHORTCUTS = "int8", "merging"  # they come with the precision, and one model takes features with or without them
 _STRIDE = 32  # of a convolutional network
 CLOSE_SIZE, CLOSE_TILES = 392, 2  # a closer look, at three times the tokens
 _MERGING = [[3, 0.9], [5, 0.78], [7, 0.65], [9, 0.5]]  # after a block, the share of the tokens that are left
@@ -46,7 +47,7 @@ def at_precision(settings: dict[str, Any], precision: str) -> dict[str, Any]:
 
     A --precision that is given rules out both.
     """
-    return {name: value for name, value in settings.items() if name not in ("int8", "merging") or precision == "auto"}
+    return {name: value for name, value in settings.items() if name not in SHORTCUTS or precision == "auto"}
 
 
 def _suits_int8(found: Pretrained) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from mmil.compute.checkpoints import Checkpoint
 from mmil.compute.groups import as_group
 from mmil.compute.libraries import single_threaded_libraries
+from mmil.compute.threads import in_order
 from mmil.features.backbones.settings import has_tokens
 from mmil.metrics.labels import is_exclusive
 from mmil.models.decisions import negative_column, with_negative_column
@@ -74,7 +75,7 @@ def train_network(
     from mmil.models.examples import Examples
     from mmil.networks import training as loop
     from mmil.networks.chunks import LARGE_BAG
-    from mmil.networks.network import Inputs, Network
+    from mmil.networks.network import FOCUS, Inputs, Network
 
     source: Source = training.source
     negative, seed, jobs = spec["negative_class"], spec["seed"], resources.jobs
@@ -87,17 +88,16 @@ def train_network(
         inputs = {name: inputs[name] for name in spec["branches"]}
         return without_mil(inputs) if spec["pooling"] == "none" else inputs
 
+    def standardised(position: int) -> Inputs:
+        given = features(training.source.read(training.indices[position]))
+        if plain and len(large := given["regions"]) > LARGE_BAG:
+            return {"regions": network.branches["regions"].standardised_in_place(torch.as_tensor(large), dtype)}
+        return network.standardised(given, dtype)
+
     def inputs(position: int) -> Inputs:
         if position in kept:
             return kept[position]
-        given = features(training.source.read(training.indices[position]))
-        if plain and len(given["regions"]) > LARGE_BAG:
-            own = {
-                "regions": network.branches["regions"].standardised_in_place(torch.as_tensor(given["regions"]), dtype)
-            }
-        else:
-            own = network.standardised(given, dtype)
-        return kept.setdefault(position, own) if fits[position] else own
+        return kept.setdefault(position, standardised(position)) if fits[position] else standardised(position)
 
     def keep_small_bags() -> None:
         """Read them by blocks, as that is quicker."""
@@ -107,15 +107,16 @@ def train_network(
                 each = ({"regions": own} for own in whole.split(block.sizes["instances"].tolist()))
                 kept.update(zip(np.searchsorted(training.indices, run).tolist(), each, strict=True))
 
-    # As many bags as fit beside the largest stay in memory; the rest are read again in each epoch.
     kept, plain = dict[int, Inputs](), pools_vectors(source.header.recipe, spec)
-    fits = np.cumsum(values) * dtype.itemsize + 4 * values.max() <= resources.memory * 2**30
     fold = training.folds(spec["folds"], seed)
     bags = loop.Bags(inputs, values, labels, spec["exclusive"], fold)
     dimension = next(iter(spec["branches"].values()))["dimension"]
     sampler = Sampler(source, training.indices, features, values // dimension, seed)
     with single_threaded_libraries():
         network = Network(spec, labels.shape[1], seed)
+        # As many bags as fit beside the largest stay in memory; the rest are read again in each epoch.
+        held = values + (network.focus.weight.numel() if network.focus else 0)
+        fits = np.cumsum(held) * dtype.itemsize + 4 * values.max() <= resources.memory * 2**30
         network.learn_standardisation(sampler.sample(_SAMPLE_VALUES // dimension, _SAMPLE_BAGS, jobs))
         examples = None
         if spec["branches"].get("regions", {}).get("whitened"):
@@ -123,6 +124,9 @@ def train_network(
             weights = np.stack([each.members for each in examples.prototypes], axis=1)
             network.start_from(examples.mean, examples.scale, examples.whitening, weights)
         network.to(device)
+        if network.focus:
+            some = in_order(standardised, range(0, len(fold), -(-len(fold) // _SAMPLE_BAGS)), jobs)
+            network.focus.learn_standardisation(each[FOCUS] for each in some)
         if plain:
             keep_small_bags()
         loop.centre(network, bags)
