@@ -12,10 +12,10 @@ from functools import reduce
 
 import numpy as np
 
-from mmil.compute.halves import narrow, widen
+from mmil.compute.halves import narrow
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.compute.threads import in_order
-from mmil.features.scaling import standardisation
+from mmil.features.scaling import standardisation, standardised
 
 BIAS = 0.3
 RANK = 256
@@ -31,10 +31,7 @@ class Conditioning:
     gains: np.ndarray  # (r,)
 
     def centred(self, features: np.ndarray) -> np.ndarray:
-        centred = widen(features)
-        centred -= self.mean
-        centred *= self.scale
-        return centred
+        return standardised(features, self.mean, self.scale)
 
     def flatten(self, centred: np.ndarray) -> np.ndarray:
         """c to y. The map is symmetric, so it also carries weights on y back to weights on c."""

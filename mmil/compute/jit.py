@@ -1,4 +1,7 @@
-"""The one way that loops are compiled."""
+"""The one way that loops are compiled.
+
+Users wait for that once. Plain loops compile in tenths of a second; slices and NumPy's functions can take seconds.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +13,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     # A callee that is not inlined is one copy when freshly compiled and another when cached, and they round apart.
     "forceinline": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }

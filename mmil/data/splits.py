@@ -12,6 +12,7 @@ from mmil.errors import some
 from mmil.messages import count, log
 
 _MOST_UNITS, _LUMPS = 3000, 4  # for each stratum and fold
+_MOST_BAGS = 20_000
 
 
 def units(catalog: Catalog, warn: bool = False) -> np.ndarray:
@@ -123,6 +124,14 @@ def _lumped(unit: np.ndarray, stratum: np.ndarray, folds: int) -> np.ndarray:
     return (its_stratum * _LUMPS * folds + rank % (_LUMPS * folds))[unit]
 
 
+def _thinned(unit: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """Very many bags as fewer, with the same mix in each unit, since scikit-learn counts them in Python."""
+    cell = unit * (stratum.max() + 1) + stratum
+    order = np.argsort(cell, kind="stable")
+    rank = np.arange(len(cell)) - np.searchsorted(cell[order], cell[order])
+    return order[rank % (1 + len(cell) // _MOST_BAGS) == 0]
+
+
 def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Each bag's fold, stratified by its rarest class. There are fewer folds if the bags allow no more."""
     from sklearn.model_selection import StratifiedGroupKFold
@@ -135,8 +144,10 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
             shuffled = _lumped(rng.permutation(unit.max() + 1)[unit], rarest, count)
-            for number, (_, held) in enumerate(StratifiedGroupKFold(count).split(fold, rarest, shuffled)):
-                fold[held] = number
+            some, of_unit = _thinned(shuffled, rarest), np.zeros(shuffled.max() + 1, int)
+            for number, (_, held) in enumerate(StratifiedGroupKFold(count).split(some, rarest[some], shuffled[some])):
+                of_unit[shuffled[some[held]]] = number
+            fold = of_unit[shuffled]
     return np.unique(fold, return_inverse=True)[1]
 
 

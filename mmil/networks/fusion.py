@@ -51,7 +51,7 @@ class Fusion:
 
     weights: np.ndarray  # a, b, d, n, e, f, g, h, k
     usual: np.ndarray  # (3, C): the logit of q, and what is usual of t and m
-    names: np.ndarray | None = None  # (C, D). Older models lack them, and hold only a, b, d and the usual t.
+    names: np.ndarray  # (C, D)
 
     @classmethod
     def fit(
@@ -92,10 +92,7 @@ class Fusion:
         return cls(weights, usual, names)
 
     def __call__(self, views: np.ndarray, exclusive: bool) -> np.ndarray:
-        """Logits (B, C), from z, t and m (3, B, C). Without `names`, m is not needed."""
-        if self.names is None:
-            a, b, d = self.weights
-            return np.asarray(a * views[0] + b * (views[1] - self.usual) + d)
+        """Logits (B, C), from z, t and m (3, B, C)."""
         texts = views[1:] - self.usual[1:, None]
         agreement = _agreement(views[0], self.usual[0], texts, exclusive)
         return np.asarray(_fused(self.weights, views[0], texts, agreement, np.tanh))

@@ -89,7 +89,7 @@ class Branch(nn.Module):
 
     def forward(self, bags: Sequence[Tensor], rng: torch.Generator | None) -> Scored:
         """`rng` is given in training, for dropout."""
-        x, sizes = _joined(bags), [*map(len, bags)]
+        x, sizes = _joined(bags), [bag.shape[0] for bag in bags]
         if rng and (rate := self.spec["input_dropout"]):
             x = x * _dropout_mask(x.shape, rate, rng).to(x)
         mask = None
@@ -133,7 +133,7 @@ def _joined(bags: Sequence[Tensor]) -> Tensor:
 
     oneDNN compiles its bfloat16 products anew for each shape, which takes longer than a step.
     """
-    sizes, first = [*map(len, bags)], bags[0]
+    sizes, first = [bag.shape[0] for bag in bags], bags[0]
     if first.dtype != torch.bfloat16 or min(sizes) == max(sizes):
         return first if len(bags) == 1 else torch.cat(list(bags))
     more = -sum(sizes) % (1 << max(5, sum(sizes).bit_length() - 5))

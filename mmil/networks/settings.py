@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 FOLDS = 5
-_SMALL = 5e6  # values: below this a step costs the same whatever its batch
+SMALL = 5e6  # values: below this a step costs the same whatever its batch
 _LARGE = 2e9  # values: above this one member is trained, not one for each fold
 _STEPS_AN_EPOCH, _LARGEST_BATCH = 500, 512  # very many bags make the batches larger
 
@@ -53,7 +53,7 @@ def folds_and_members(classes: int, values: int) -> tuple[int, int]:
 
 
 def schedule(bags: int, values: int, imported: bool, epochs: int | None, learning_rate: float | None) -> dict[str, Any]:
-    batch, steps, rate = (64, 100, 5e-3) if imported and values < _SMALL else (min(16, max(2, bags // 4)), 400, 2e-3)
+    batch, steps, rate = (64, 100, 5e-3) if imported and values < SMALL else (min(16, max(2, bags // 4)), 400, 2e-3)
     batch = max(batch, min(_LARGEST_BATCH, bags // _STEPS_AN_EPOCH))
     epochs = epochs or min(100, max(10, math.ceil(steps / math.ceil(bags / batch))))
     return {"epochs": epochs, "batch": batch, "learning_rate": learning_rate or rate, "weight_decay": 0.1}

@@ -23,6 +23,7 @@ from mmil.networks.adamw import AdamW, Group
 from mmil.networks.chunks import LARGE_BAG
 from mmil.networks.loss import Loss
 from mmil.networks.network import Inputs, Network
+from mmil.networks.settings import SMALL
 
 SMOOTHING = 0.1  # of the softmax's targets
 _MIX_PRIOR, _OFFSET_PRIOR = 4.0, 1.0  # how firmly the experts are held to equal shares, and the classes to no offset
@@ -50,7 +51,7 @@ class Schedule:
 
 
 class _Pieces:
-    """Cuts a series of bags into pieces of about `_PIECE_VALUES`, and works through those on threads."""
+    """Cuts a series of bags into pieces of at most about `_PIECE_VALUES`, and works through those on threads."""
 
     def __init__(self, network: Network, bags: Bags, pool: Executor, jobs: int | None) -> None:
         first = next(iter(network.branches.values()))
@@ -59,9 +60,11 @@ class _Pieces:
         # The hidden layers of narrow instances take more room than their inputs.
         self._costs = bags.values * max(1, _LEAST_WIDTH // first.spec["dimension"])
         self._costs[self._large] = np.maximum(self._costs[self._large], _PIECE_VALUES)
+        self._fewest = 2 if bags.values.sum() > SMALL else 1
 
     def of(self, chosen: np.ndarray) -> list[np.ndarray]:
-        return [chosen[run] for run in runs(self._costs[chosen], _PIECE_VALUES)]
+        costs = self._costs[chosen]
+        return [chosen[run] for run in runs(costs, min(_PIECE_VALUES, costs.sum() // self._fewest + 1))]
 
     def map(self, function: Callable[[int], R], pieces: list[np.ndarray]) -> Iterator[R]:
         """`function` of each piece's number. A very large bag has all the threads, and a signal soon stops it."""

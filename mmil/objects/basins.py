@@ -5,11 +5,16 @@ import numpy as np
 from mmil.compute.jit import compiled
 
 
-@compiled
 def basins(level: np.ndarray, floor: float) -> np.ndarray:
     """(H, W): the number of the peak that each pixel reaches by climbing, or -1 at or below `floor`."""
-    (height, width), flat = level.shape, level.ravel()
-    uphill, labels, count = np.full(level.size, -1), np.full(level.size, -1), 0
+    uphill, labels = np.full((2, level.size), -1)
+    _climb(level, level.ravel(), floor, uphill, labels)
+    return labels.reshape(level.shape)
+
+
+@compiled
+def _climb(level: np.ndarray, flat: np.ndarray, floor: float, uphill: np.ndarray, labels: np.ndarray) -> None:
+    (height, width), count = level.shape, 0
     for y in range(height):
         for x in range(width):
             if level[y, x] > floor:
@@ -20,10 +25,10 @@ def basins(level: np.ndarray, floor: float) -> np.ndarray:
                 uphill[y * width + x] = best
                 if best == y * width + x:
                     labels[best], count = count, count + 1
-    for place in np.flatnonzero(uphill >= 0):
-        top = place
-        while labels[top] < 0:
-            top = uphill[top]
-        while labels[place] < 0:
-            labels[place], place = labels[top], uphill[place]
-    return labels.reshape(level.shape)
+    for start in range(len(uphill)):
+        if uphill[start] >= 0:
+            top = place = start
+            while labels[top] < 0:
+                top = uphill[top]
+            while labels[place] < 0:
+                labels[place], place = labels[top], uphill[place]

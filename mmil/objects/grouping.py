@@ -51,16 +51,27 @@ def group(level: np.ndarray, floor: float, marks: np.ndarray, trust: float) -> T
     while (labels := basins(level, floor)).max() >= _MOST_BASINS:
         level = np.asarray(cv2.blur(level, (3, 3)), np.float32)
         level /= level.max()
-    return Tree(labels, *_joined(_Groups(*_measured(labels, (level - floor) / (1 - floor), 1 - floor, marks)), trust))
+    count = int(labels.max()) + 1
+    tree = Tree(labels, np.full(2 * count - 1, -1), *np.zeros((2, 2 * count - 1)))
+    groups = _measured(labels, count, (level - floor) / (1 - floor), 1 - floor, marks)
+    _join(groups, trust, tree, np.full((count, count), np.inf, np.float32), np.arange(count), np.arange(count))
+    return tree
+
+
+def _measured(labels: np.ndarray, count: int, height: np.ndarray, scale: float, marks: np.ndarray) -> _Groups:
+    heights, saddles = np.zeros((count, _LEVELS), np.float32), np.zeros((count, count), np.float32)
+    (mass, squares), sums = np.zeros((2, count)), np.zeros((count, marks.shape[2]))
+    boxes = np.full((count, 4), [np.inf, np.inf, 0, 0], np.float32)
+    _add_up(labels, height, scale, marks, (heights, saddles, mass, sums, squares, boxes))
+    means = sums / mass[:, None]
+    return _Groups(heights, saddles, mass, means.astype(np.float32), (squares - np.vecdot(means, sums)).clip(0), boxes)
 
 
 @compiled
-def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.ndarray) -> tuple[np.ndarray, ...]:
-    (rows, columns), count = labels.shape, labels.max() + 1
-    heights, saddles = np.zeros((count, _LEVELS), np.float32), np.zeros((count, count), np.float32)
-    mass, sums, squares = np.zeros(count), np.zeros((count, marks.shape[2])), np.zeros(count)
-    boxes = np.zeros((count, 4), np.float32)
-    boxes[:, :2] = np.inf
+def _add_up(
+    labels: np.ndarray, height: np.ndarray, scale: float, marks: np.ndarray, totals: tuple[np.ndarray, ...]
+) -> None:
+    (rows, columns), (heights, saddles, mass, sums, squares, boxes) = labels.shape, totals
     for y in range(rows):
         run = 0.0  # of pixels in one basin and token, whose marks are added at once
         for x in range(columns):
@@ -80,9 +91,6 @@ def _measured(labels: np.ndarray, height: np.ndarray, scale: float, marks: np.nd
                 b = labels[v, u] if v < rows and u >= 0 and u < columns else -1
                 if b >= 0 and b != a:
                     saddles[a, b] = saddles[b, a] = max(saddles[a, b], _LEVELS * min(height[y, x], height[v, u]))
-    means = sums / mass.reshape(-1, 1)
-    spread = np.maximum(0, squares - (means * sums).sum(axis=1))
-    return heights, saddles, mass, means.astype(np.float32), spread, boxes
 
 
 @compiled
@@ -121,35 +129,47 @@ def _log_apart(groups: _Groups, a: int, b: int, trust: float) -> float:
 
 
 @compiled
-def _joined(groups: _Groups, trust: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cheapest(costs: np.ndarray, a: int) -> int:
+    best = 0
+    for k in range(len(costs)):
+        best = k if costs[a, k] < costs[a, best] else best
+    return best
+
+
+@compiled
+def _join(groups: _Groups, trust: float, tree: Tree, costs: np.ndarray, node: np.ndarray, nearest: np.ndarray) -> None:
+    """Fill `tree`. For each group, `node` is its own in the tree, and `nearest` the group that `costs` least."""
     heights, saddles, mass, marks, spread, boxes = groups
     count = len(mass)
-    parent, masses, apart = np.full(2 * count - 1, -1), np.zeros(2 * count - 1), np.zeros(2 * count - 1)
-    masses[:count], node, costs = mass, np.arange(count), np.full((count, count), np.inf, np.float32)
     for a in range(count):
+        tree.mass[a] = mass[a]
         for b in range(a):
             costs[a, b] = costs[b, a] = _log_apart(groups, a, b, trust)
-    nearest = np.array([np.argmin(row) for row in costs])
+    for a in range(count):
+        nearest[a] = _cheapest(costs, a)
     for join in range(count, 2 * count - 1):
-        a = int(np.argmin(np.array([costs[k, nearest[k]] for k in range(count)])))
+        a = 0
+        for k in range(count):
+            a = k if costs[k, nearest[k]] < costs[a, nearest[a]] else a
         b = nearest[a]
         share = mass[b] / (mass[a] + mass[b])
-        parent[node[a]] = parent[node[b]] = join
+        tree.parent[node[a]] = tree.parent[node[b]] = join
         spread[a] += spread[b] + mass[a] * share * _distance(groups, a, b)
-        marks[a] += np.float32(share) * (marks[b] - marks[a])
-        heights[a] += heights[b]
         mass[a] += mass[b]
+        for k in range(marks.shape[1]):
+            marks[a, k] += np.float32(share) * (marks[b, k] - marks[a, k])
+        for k in range(_LEVELS):
+            heights[a, k] += heights[b, k]
         for k in range(2):
             boxes[a, k], boxes[a, k + 2] = min(boxes[a, k], boxes[b, k]), max(boxes[a, k + 2], boxes[b, k + 2])
-        apart[join], masses[join], node[a], node[b] = np.exp(costs[a, b]), mass[a], join, -1
-        costs[b, :] = costs[:, b] = np.inf
+        tree.apart[join], tree.mass[join], node[a], node[b] = np.exp(costs[a, b]), mass[a], join, -1
         for k in range(count):
+            costs[b, k] = costs[k, b] = np.inf
             if node[k] >= 0 and k != a:
                 saddles[a, k] = saddles[k, a] = max(saddles[a, k], saddles[b, k])
                 costs[a, k] = costs[k, a] = _log_apart(groups, a, k, trust)
                 if nearest[k] == a or nearest[k] == b:
-                    nearest[k] = np.argmin(costs[k])
+                    nearest[k] = _cheapest(costs, k)
                 elif costs[k, a] < costs[k, nearest[k]]:
                     nearest[k] = a
-        nearest[a] = np.argmin(costs[a])
-    return parent, masses, apart
+        nearest[a] = _cheapest(costs, a)

@@ -95,7 +95,7 @@ def instances(
     nodes = np.argsort(-scores, kind="stable")[:_MOST]
     nodes = nodes[scores[nodes] >= _least(scores, least)]
     versions = np.array(_OTHER_CUTS if guesses else _OTHER_CUTS[:1])
-    inside = np.tile(_members(tree.parent, nodes, tree.labels.max() + 1), (len(versions), 1))
+    inside = np.tile(_members(tree.parent, len(tree.parent) // 2 + 1)[nodes], (len(versions), 1))
     (shares, priors), nodes = versions.repeat(len(nodes), axis=0).T, np.tile(nodes, len(versions))
     cuts = np.minimum(_HIGHEST_CUT, habits.cut * shares)[:, None] * peaks[nodes]
     loose, tight = (_boxes(tree.labels, inside, values, cuts[:, i]) for i, values in enumerate((level, snapped)))
@@ -183,38 +183,43 @@ def _highest(labels: np.ndarray, parent: np.ndarray, values: np.ndarray) -> np.n
 
 
 @compiled
-def _members(parent: np.ndarray, nodes: np.ndarray, count: int) -> np.ndarray:
+def _members(parent: np.ndarray, count: int) -> np.ndarray:
     """(nodes, basins) bool."""
-    inside, row = np.zeros((len(nodes), count), np.bool_), np.full(len(parent), -1)
-    row[nodes] = np.arange(len(nodes))
+    inside = np.zeros((len(parent), count), np.bool_)
     for basin in range(count):
         node = basin
         while node >= 0:
-            if row[node] >= 0:
-                inside[row[node], basin] = True
-            node = parent[node]
+            inside[node, basin], node = True, parent[node]
     return inside
 
 
-@compiled
 def _boxes(labels: np.ndarray, inside: np.ndarray, values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """(nodes, 4): around each node's pixels that reach its cut."""
-    boxes, (ys, xs) = np.zeros((len(inside), 4)), np.nonzero(labels >= 0)
-    first, following = np.full(inside.shape[1], -1), np.empty(len(ys), np.int64)  # each basin's pixels, as a chain
-    for pixel in range(len(ys)):
-        following[pixel], first[labels[ys[pixel], xs[pixel]]] = first[labels[ys[pixel], xs[pixel]]], pixel
+    counts = np.zeros((len(inside), 2, max(labels.shape)))
+    _count_lines(labels, inside, values, cuts, counts, np.full(inside.shape[1], -1))
+    passed = counts.cumsum(axis=2)
+    low, high = _TRIM * passed[..., -1:], (1 - _TRIM) * passed[..., -1:]
+    return np.hstack([(passed <= low).sum(axis=2), (passed < high).sum(axis=2) + 1]).astype(float)
+
+
+@compiled
+def _count_lines(
+    labels: np.ndarray, inside: np.ndarray, values: np.ndarray, cuts: np.ndarray, counts: np.ndarray, last: np.ndarray
+) -> None:
+    """Those pixels in each column and each row. A basin's pixels are a chain, from its `last` one."""
+    before = np.empty(labels.shape, np.int64)
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            if labels[y, x] >= 0:
+                before[y, x], last[labels[y, x]] = last[labels[y, x]], y << 32 | x
     for i in range(len(inside)):
-        counts = np.zeros((2, max(labels.shape)))
-        for pixel in first[inside[i]]:
+        for basin in range(len(last)):
+            pixel = last[basin] if inside[i, basin] else -1
             while pixel >= 0:
-                y, x, pixel = ys[pixel], xs[pixel], following[pixel]
-                if values[y, x] >= cuts[i]:
-                    counts[0, x], counts[1, y] = counts[0, x] + 1, counts[1, y] + 1
-        for axis in range(2):
-            passed = np.cumsum(counts[axis])
-            boxes[i, axis] = np.searchsorted(passed, _TRIM * passed[-1], side="right")
-            boxes[i, axis + 2] = np.searchsorted(passed, (1 - _TRIM) * passed[-1]) + 1
-    return boxes
+                y, x = pixel >> 32, pixel & 0xFFFFFFFF
+                counts[i, 0, x] += values[y, x] >= cuts[i]
+                counts[i, 1, y] += values[y, x] >= cuts[i]
+                pixel = before[y, x]
 
 
 @compiled

@@ -85,11 +85,12 @@ class Training:
     history: History
     boxes: dict[int, list[GivenBox]] = field(default_factory=dict)  # by a bag's place in `catalog`
     stands_for: np.ndarray | int = 1  # bags of the data set, for each one of a sample; thresholds suit that mix
+    is_stored: bool = True  # a fit that is not needs no record of its bags
 
     def header(self, kind: str, stage: str, settings: dict[str, Any]) -> Header:
         """The header of a fit on these bags. Its recipe changes with the bags, the split and what the user gave."""
         split, appearances = sorted(self.history.split.items()), len(self.history.appearances)
-        inputs = digest_of(f"{self.catalog.fingerprint()} {split} {appearances}".encode())
+        inputs = digest_of(f"{self.catalog.fingerprint()} {split} {appearances}".encode()) if self.is_stored else ""
         settings = settings | {"bags": len(self.indices), "inputs": inputs} | self._given()
         return replace(self.source.header.then(kind, stage, settings), history=self.history)
 
@@ -129,7 +130,9 @@ def training_bags(source: Stored, split: GivenSplit) -> Training:
     indices, parts = bags_to_fit(source, split, source.catalog.labelled)
     require_learnable(source.catalog, parts, source.path)
     taken = _with_teachable_classes(source.catalog.take(indices), source.path)
-    training = record_training(source, indices, taken, None if isinstance(split, np.ndarray) else parts)
+    if isinstance(split, np.ndarray):
+        return Training(source, indices, taken, source.header.history, is_stored=False)
+    training = record_training(source, indices, taken, parts)
     if isinstance(split, SplitTable) and (counts := read_stands_for(*split)):
         training.stands_for = np.array([counts.get(plain_name(name), 1) for name in taken.names])
     return training

@@ -80,6 +80,7 @@ class Vectors:
     def __init__(self, path: Path, catalog: Catalog, files: list[dict[str, VectorFile]]) -> None:
         self.path, self.catalog, self._files = path, catalog, files
         usable = {name: file for each in files for name, file in each.items() if not _unusable(file)}
+        self._all_usable = len(usable) == sum(map(len, files))
         dimension = self._one_of("dimension", {name: file.shape[1] for name, file in usable.items()})
         encoder = self._one_of("encoder", {name: file.encoder for name, file in usable.items() if file.encoder})
         self._one_of("columns", {name: file.columns.names for name, file in usable.items() if file.columns.names})
@@ -117,7 +118,7 @@ class Vectors:
     def block(self, indices: np.ndarray) -> Block | None:
         """None if any of them is to be skipped, which `read` then explains."""
         files = [file for index in indices.tolist() for file in self._files[index].values()]
-        if any(map(_unusable, files)):
+        if not self._all_usable and any(map(_unusable, files)):
             return None
         try:
             each = [self._content(file)[0] for file in files]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, get_args
 
 import numpy as np
 
@@ -19,18 +19,14 @@ from mmil.evaluation.names import FIGURES
 from mmil.evaluation.out_of_fold import OutOfFold
 from mmil.evaluation.outcome import Outcome
 from mmil.evaluation.scoring import has_true_objects
-from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, progress, quietly
+from mmil.models.fits import Fit
 from mmil.models.kinds import choose_kind
-from mmil.models.model import Model
-from mmil.models.options import ModelOptions, Resources, TrainsOn
+from mmil.models.options import TrainsOn
 from mmil.models.predictions import Predicted
-from mmil.models.thresholds import require_thresholds_for
-from mmil.options import MEMORY, Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
+from mmil.options import Help, PerClass, Seed, TestPerClass, passes_options_to, stage, whole_numbers
 from mmil.sources.joining import open_stores
-from mmil.sources.selection import training_bags
 from mmil.sources.splitting import draw_split, write_split
-from mmil.sources.true_boxes import with_true_boxes
 from mmil.stores.contents import Arrays, Stored
 from mmil.stores.outputs import claim
 from mmil.stores.predictions import STORE_SUFFIXES
@@ -133,19 +129,6 @@ def _opened(stores: list[Path], options: dict[str, Any]) -> AbstractContextManag
     return open_stores(stores, options.get("negative_label"), options.get("corrections"))
 
 
-def _fitted(source: Stored, parts: np.ndarray | None, options: dict[str, Any]) -> Model:
-    """What `train-classifier` would write. With many small bags, its files would take longer than the fit."""
-    data, memory, recall = TrainsOn.of(source.header), options.get("memory", MEMORY), options.get("min_recall")
-    kind, training = choose_kind(options, data), training_bags(source, parts)
-    training = with_true_boxes(training, options.get("true_boxes"), None, kind.learns_from_boxes(options, data))
-    if recall:
-        require_thresholds_for(training.catalog.labels, source.path)
-    hardware = Hardware(**{name: options[name] for name in Hardware._fields if name in options})
-    header = kind.header_for(training, cast(ModelOptions, options), memory, options["seed"])
-    model = kind.fit(training, header, Resources(hardware, memory, options.get("jobs")), Checkpoint({}, None))
-    return model.with_min_recall(recall) if recall else model
-
-
 def _cross_validate(
     source: Stored,
     plan: list[list[tuple[np.ndarray, np.ndarray]]],
@@ -169,7 +152,7 @@ def _cross_validate(
                     step()
             parts = None if earlier else np.select([train, test], ["train", "test"], "")
             own = stack.enter_context(_opened(last.inputs[0], options)) if earlier else source
-            model = _fitted(own, parts, last.options)
+            model = Fit.of(own, parts, last.options).model(Checkpoint({}, None))
             model.novelty = model.novelty if stored else None  # no figure needs it
             bags = model.inputs.features(source if objects else own)
             locate = (objects or has_true_objects(catalog)) and model.can_locate(bags.header.kind)

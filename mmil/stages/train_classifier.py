@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Unpack
 
-from mmil.features.backbones.extractor import Hardware
 from mmil.messages import count, log
-from mmil.models.kinds import CLASSIFIERS, choose_kind
-from mmil.models.options import MinRecall, ModelOptions, Resources, TrainsOn
-from mmil.models.thresholds import require_thresholds_for
+from mmil.models.fits import Fit
+from mmil.models.kinds import CLASSIFIERS
+from mmil.models.options import MinRecall, ModelOptions
 from mmil.options import (
     MEMORY,
     Columns,
@@ -25,8 +24,7 @@ from mmil.options import (
     stage,
 )
 from mmil.sources.joining import open_stores
-from mmil.sources.selection import SplitTable, training_bags
-from mmil.sources.true_boxes import with_true_boxes
+from mmil.sources.selection import SplitTable
 from mmil.stores.outputs import claim
 
 _CLASSIFIER = "Default: svm for encodings, else network. On features, svm is the linear probe."
@@ -56,25 +54,15 @@ def train_classifier(
     Example: mmil train-classifier features.h5 --split split.csv --negative-label empty -o model.h5
     """
     inputs = [*stores, split, corrections, true_boxes]
+    given = {"classifier": classifier, "true_boxes": true_boxes, "min_recall": min_recall, "columns": columns}
+    running = {"memory": memory, "seed": seed, "device": device, "precision": precision, "jobs": jobs}
     with open_stores(stores, negative_label, corrections) as source, claim(out, "model", inputs) as output:
-        data = TrainsOn.of(source.header)
-        kind = choose_kind({"classifier": classifier, "true_boxes": true_boxes, **options}, data)
-        training = training_bags(source, SplitTable(split, columns) if split else None)
-        training = with_true_boxes(training, true_boxes, columns, kind.learns_from_boxes(options, data))
-        header = kind.header_for(training, options, memory, seed)
-        wanted = header
-        if min_recall:
-            require_thresholds_for(training.catalog.labels, source.path)
-            wanted = header.then(
-                "model", "train-classifier", header.recipe["train-classifier"] | {"min_recall": min_recall}
-            )
-        if output.up_to_date(wanted, training.classes_only):
+        fit = Fit.of(source, SplitTable(split, columns) if split else None, {**options, **given, **running})
+        if output.up_to_date(fit.final_header, classes := fit.training.classes_only):
             return out
-        resources = Resources(Hardware(device, precision), memory, jobs)
-        model = kind.fit(training, header, resources, output.checkpoint(header, training.classes_only))
-        model = model.with_min_recall(min_recall) if min_recall else model
+        model = fit.model(output.checkpoint(fit.header, classes))
         output.write_store(model.header, model.catalog)
-    log.info(f"{out}: a model of {count(len(model.classes), 'class')} from {count(len(training.indices), 'bag')}")
+    log.info(f"{out}: a model of {count(len(model.classes), 'class')} from {count(len(fit.training.indices), 'bag')}")
     if min_recall:
         model.log_operating_points()
     return out

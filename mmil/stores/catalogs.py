@@ -24,7 +24,8 @@ def catalog_arrays(catalog: Catalog) -> Arrays:
     return {
         "classes": text(catalog.classes),
         "bags/labels": catalog.labels,
-        **{f"bags/{name}": text(map(attrgetter(name), bags)) for name in ("name", "digest", "group", "split")},
+        **{f"bags/{name}": text(map(attrgetter(name), bags)) for name in ("name", "group", "split")},
+        "bags/digest": np.array([bag.digest for bag in bags], "S"),  # text of one length is ten times as quick
         "bags/image_offsets": np.cumsum([0, *map(len, map(attrgetter("images"), bags))], dtype=np.int64),
         "images/path": text(image.path for image in images),
         "images/digest": text(image.digest for image in images),

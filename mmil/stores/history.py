@@ -62,13 +62,13 @@ class History:
         """With the bags that one more fit saw, and its split."""
         digests = self.digests | {digest for bag in bags for digest in bag.digests()}
         groups = self.groups | {bag.group for bag in bags if bag.group}
-        seen = _Seen(np.array(sorted(digests), StringDType()), np.array(sorted(groups), StringDType()))
+        seen = _Seen(np.sort(np.array([*digests], "S")), np.array(sorted(groups), StringDType()))
         if looks := self.appearances | {image.appearance for bag in bags for image in bag.images if image.appearance}:
             seen.appearance = np.frombuffer(b"".join(sorted(looks)), np.uint8).reshape(len(looks), -1)
         if likenesses := self.likenesses | {bag.likeness for bag in bags if bag.likeness}:
             seen.likeness = np.sort(np.fromiter(likenesses, int))
-        columns = [name for name, _ in split], [digest for _, digest in split], [*split.values()]
-        table = _Split(*(np.array(column, StringDType()) for column in columns))
+        names, of_bags = [name for name, _ in split], [digest for _, digest in split]
+        table = _Split(np.array(names, StringDType()), np.array(of_bags, "S"), np.array([*split.values()], "S"))
         history = type(self)(as_group(seen, "seen") | as_group(table, "split"), self.corrections)
         history.split, history.digests, history.likenesses = split, digests, likenesses
         return history
@@ -78,7 +78,7 @@ class History:
         return type(self)(stored, self.corrections)
 
     def _column(self, name: str) -> list[str]:
-        return list(self.stored[name].tolist()) if self.stored else []
+        return list(self.stored[name].astype(StringDType(), copy=False).tolist()) if self.stored else []
 
     @cached_property
     def digests(self) -> set[str]:

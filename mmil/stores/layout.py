@@ -46,6 +46,8 @@ def storable(values: np.ndarray) -> np.ndarray:
 
 def values_of(dataset: h5py.Dataset, where: Any = ()) -> np.ndarray:
     """Read a dataset, with text as `str`."""
+    if dataset.dtype.kind == "S":
+        return np.array([*map(bytes.decode, dataset[where].tolist())], object)
     if dataset.dtype.kind != "O" or not dataset.ndim or not dataset.size:
         return np.asarray((dataset.asstr() if dataset.dtype.kind == "O" else dataset)[where])
     if not dataset.id.get_storage_size():  # a blank column

@@ -142,7 +142,7 @@ class Store:
     def shapes(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and type of every dataset."""
         return {
-            name: (data.shape, "text" if data.dtype.kind == "O" else data.dtype.name)
+            name: (data.shape, "text" if data.dtype.kind in "OS" else data.dtype.name)
             for name, data in self._datasets.items()
         }
 

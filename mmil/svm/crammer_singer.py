@@ -242,6 +242,8 @@ def _ascend(
                     _add_row(rows, row, step, weights, live[m])
                     gain += step if m == 0 else 0.0
         count = staying
-        dual = gain - 0.5 * np.sum(weights * weights)
-        if gap <= tolerance * dual:
+        squares = np.float32(0)
+        for weight in weights.flat:
+            squares += weight * weight
+        if gap <= tolerance * (gain - 0.5 * squares):
             break

@@ -81,7 +81,7 @@ def test_rare_classes_and_empty_bags_are_on_both_sides():
 
 def test_folds_of_very_many_bags_are_stratified_and_keep_units_together():
     rng = np.random.default_rng(0)
-    unit = np.unique(rng.integers(8000, size=20_000), return_inverse=True)[1]
+    unit = np.unique(rng.integers(8000, size=70_000), return_inverse=True)[1]
     truth = np.digitize(unit, [50, 2000])
     fold = splits.folds(np.where(np.eye(3)[truth], 1, -1), unit, 5, rng)
     assert len({*zip(unit, fold, strict=True)}) == unit.max() + 1

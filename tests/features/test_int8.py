@@ -162,6 +162,14 @@ def test_merging_equal_tokens_changes_nothing(backbone):
     assert errors(merged, plain).max() < 0.04
 
 
+@needs_kernels
+def test_an_image_s_tokens_do_not_depend_on_the_images_before(backbone):
+    small, large = (np.random.default_rng(0).integers(256, size=(side, 84, 3), dtype=np.uint8) for side in (70, 280))
+    network = BackboneExtractor(backbone_settings(backbone, 168, 1, False), Hardware("cpu"), {}).backbone
+    first, _, again = network([small, large, small])
+    np.testing.assert_equal(first, again)
+
+
 def test_weights_in_bfloat16_load_and_missing_ones_are_refused():
     photo("a.png", ["bars"], 0)
     options = {"features": saved_backbone("model", torch.bfloat16), "size": 56}

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import SHAPES, photo, read_csv, write_csv, write_vectors
+from helpers import SHAPES, arrays, photo, read_csv, write_csv, write_vectors
 from PIL import Image
 
 import mmil
+from mmil.objects import detector_training
 
 KINDS = [["bars"], ["dots"], []]
 
@@ -56,6 +57,17 @@ def test_two_objects_of_a_class_are_both_found_and_none_in_an_empty_image(scenes
     two, none = mmil.load(scenes / "m.h5").predict(["two.png", "none.png"])
     assert_finds(two.objects, "bars", boxes)
     assert (two.labels, none.labels, none.objects) == (["bars"], ["empty"], [])
+
+
+def test_true_boxes_train_a_detector_that_python_and_the_store_agree_on(scenes, monkeypatch):
+    monkeypatch.setattr(detector_training, "_MOST_STEPS", 100)
+    mmil.train_classifier(scenes / "f.h5", "m.h5", negative_label="empty", true_boxes=scenes / "true.csv")
+    assert "extent/detector/filters" in arrays("m.h5")
+    boxes = two_apart("new/two.png", "bars", 0)
+    (two,) = mmil.load("m.h5").predict(["new/two.png"])
+    assert_finds(two.objects, "bars", boxes)
+    _, *rows = mmil.dump(mmil.predict("new", "p.h5", model="m.h5"), table="objects")
+    assert [row[2:9] for row in rows] == [(o.label, pytest.approx(o.score), *o.box, o.mask.sum()) for o in two.objects]
 
 
 def test_in_a_bag_of_several_images_each_object_is_in_its_own(scenes, tmp_path):

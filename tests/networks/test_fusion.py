@@ -9,11 +9,6 @@ from mmil.networks.fusion import Fusion, naming
 ROWS, NAMES = np.arange(600), np.eye(8)
 
 
-def test_older_models_by_hand():
-    fusion = Fusion(np.array([0.5, 2, -1]), usual=np.array([-3, 0]))
-    assert fusion(np.array([[[4, -2]], [[-3, 1]]]), False).tolist() == [[1, 0]]
-
-
 @pytest.mark.parametrize("exclusive", [True, False])
 def test_by_hand(exclusive):
     """The regions give the first class 3/4 where 1/2 is usual, and the keywords triple its odds."""

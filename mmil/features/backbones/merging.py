@@ -30,14 +30,22 @@ def _root(parent: np.ndarray, group: int) -> int:
     return group
 
 
-@compiled
 def merge(means: np.ndarray, group: np.ndarray, columns: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`means` (groups, D), which it overwrites, and each token's `group`, once only `count` groups are left.
 
     The first token is the class token, which stays alone. The others fill a grid, row by row.
     """
-    parent, sizes, left = np.arange(len(means)), np.bincount(group), len(means)
-    heap = [(0.0, 0, 0)]
+    parent = np.arange(len(means))
+    _join(means, np.bincount(group), parent, group, columns, count)
+    stays = parent == np.arange(len(means))
+    return means[stays], (np.cumsum(stays) - 1)[parent[group]]
+
+
+@compiled
+def _join(
+    means: np.ndarray, sizes: np.ndarray, parent: np.ndarray, group: np.ndarray, columns: int, count: int
+) -> None:
+    heap, left = [(0.0, 0, 0)], len(means)
     for token in range(1, len(group)):
         for other in (token + 1 if token % columns else token, token + columns):
             if other < len(group) and group[token] != group[other]:
@@ -56,7 +64,5 @@ def merge(means: np.ndarray, group: np.ndarray, columns: int, count: int) -> tup
         for k in range(means.shape[1]):
             means[a, k] += np.float32(sizes[b] / sizes[a]) * (means[b, k] - means[a, k])
         parent[b], left = a, left - 1
-    stays = parent == np.arange(len(means))
     for each in range(len(means)):
         parent[each] = _root(parent, each)
-    return means[stays], (np.cumsum(stays) - 1)[parent[group]]
