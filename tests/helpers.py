@@ -56,7 +56,7 @@ def arrays(path):
 
     def collect(name, item):
         if isinstance(item, h5py.Dataset):
-            found[name] = item.asstr()[()] if item.dtype.kind == "O" else item[()]
+            found[name] = item.asstr()[()] if item.dtype.kind in "OS" else item[()]
 
     with h5py.File(path) as file:
         file.visititems(collect)

@@ -1,5 +1,7 @@
 """Recognise which layout DATA has, and read it."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -60,6 +62,7 @@ def _annotated(files: Callable[[Path], list[Path]], read: Read) -> Read:
     return read_folder
 
 
+_AUGMENTED = re.compile(r"(.+)\.rf\.[0-9a-f]{32}\.\w+")
 _FIELDS = ("split", "group", "bag")
 _COLUMNS = (*_FIELDS, "label", "mask", "label_separator")
 # The first that recognises a path reads it.
@@ -97,7 +100,19 @@ def read_data(path: Path, options: DataOptions | None = None) -> Catalog:
     if not catalog.bags:
         cause = "".join(f" ({entry.name}: {entry.cause})" for entry in catalog.skipped[:1])
         raise InputError(f"{path}: no image is left to use{cause}")
+    catalog = catalog if named.get("group") == NONE else _with_augmented_copies_grouped(catalog)
     return with_own_split(catalog, path, options.get("columns"))
+
+
+def _with_augmented_copies_grouped(catalog: Catalog) -> Catalog:
+    """Roboflow's tilted, sheared and zoomed copies of a photo are too unlike for near-copies, but share its name."""
+    found = [_AUGMENTED.fullmatch(bag.name) for bag in catalog.bags]
+    copies = Counter(each[1] for each in found if each)
+    bags = [
+        bag._replace(group=each[1]) if each and copies[each[1]] > 1 and not bag.group else bag
+        for bag, each in zip(catalog.bags, found, strict=True)
+    ]
+    return replace(catalog, bags=bags)
 
 
 def with_own_split(catalog: Catalog, path: Path, columns: str | None) -> Catalog:

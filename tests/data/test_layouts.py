@@ -287,6 +287,13 @@ def test_roboflow_coco():
     assert mmil.info("d")["passed_over"] == {"not listed in _annotations.coco.json": ["test/unlisted.jpg"]}
 
 
+def test_roboflow_s_copies_of_one_photo_are_a_group():
+    stems = ["train/red/1_jpg", "train/red/1_jpg", "train/red/2_jpg", "train/blue/3_jpg", "test/red/1_jpg"]
+    photos(*(f"{stem}.rf.{i:032x}.jpg" for i, stem in enumerate(stems)))
+    assert sorted(bag.group for bag in read_data(Path("d")).bags) == ["", "", "", *stems[:2]]
+    assert not any(bag.group for bag in read_data(Path("d"), {"columns": "group=none"}).bags)
+
+
 @pytest.mark.parametrize("how", ["image", "option", "sequence"])
 def test_camera_traps(how):
     images = [{"id": f"i{i}", "file_name": f"{i}.jpg", "location": i // 4, "seq_id": f"s{i // 2}"} for i in range(6)]

@@ -62,7 +62,7 @@ def test_two_objects_of_a_class_are_both_found_and_none_in_an_empty_image(scenes
 def test_true_boxes_train_a_detector_that_python_and_the_store_agree_on(scenes, monkeypatch):
     monkeypatch.setattr(detector_training, "_MOST_STEPS", 100)
     mmil.train_classifier(scenes / "f.h5", "m.h5", negative_label="empty", true_boxes=scenes / "true.csv")
-    assert "extent/detector/filters" in arrays("m.h5")
+    assert "detector/filters" in arrays("m.h5")
     boxes = two_apart("new/two.png", "bars", 0)
     (two,) = mmil.load("m.h5").predict(["new/two.png"])
     assert_finds(two.objects, "bars", boxes)

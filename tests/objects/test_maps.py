@@ -90,7 +90,7 @@ def test_objects_lie_in_the_image_and_have_a_mask(seed, rows, columns, width, he
     found = instances(plain(level, (width, height)))
     assert found[0].believed
     assert [each.score for each in found] == sorted((each.score for each in found), reverse=True)
-    for score, (x0, y0, x1, y1), mask, _ in found:
+    for score, (x0, y0, x1, y1), mask in ((each.score, each.box, each.mask) for each in found):
         assert (0 < score <= 1, 0 <= x0 < x1 <= width, 0 <= y0 < y1 <= height, mask.any()) == (True,) * 4
 
 

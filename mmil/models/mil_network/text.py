@@ -47,10 +47,10 @@ def _name_vectors(classes: list[str], bags: list[Arrays]) -> np.ndarray:
     return names
 
 
-def views_of(regions: np.ndarray, keywords: np.ndarray, bags: list[Arrays], names: np.ndarray | None) -> np.ndarray:
+def views_of(regions: np.ndarray, keywords: np.ndarray, bags: list[Arrays], names: np.ndarray) -> np.ndarray:
     """What a `Fusion` takes, from the two networks' logits (B, C) and the bags' keywords."""
-    named = [] if names is None else [[naming(bag["keywords/vector"], bag["keywords/weight"], names) for bag in bags]]
-    return np.array([regions, keywords, *named])
+    named = [naming(bag["keywords/vector"], bag["keywords/weight"], names) for bag in bags]
+    return np.array([regions, keywords, named])
 
 
 def learn_text(
