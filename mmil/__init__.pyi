@@ -2,7 +2,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from mmil.errors import InputError as InputError
 from mmil.models.kinds import load as load
@@ -11,7 +11,7 @@ from mmil.models.results import DetectedObject as DetectedObject
 from mmil.models.results import Result as Result
 
 __version__: str
-_Path: TypeAlias = str | PathLike[str]
+type _Path = str | PathLike[str]
 
 def demo(out: _Path = ..., *, per_class: int = 50, jobs: int | None = None) -> dict[str, Any]:
     """Run the whole chain on built-in pictures; needs no download."""

@@ -7,15 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 log = logging.getLogger("mmil")
 description_log = log.getChild("data")  # what DATA was taken to be
 _progress_log = log.getChild("progress")
 
 LOG_SECONDS = 30.0  # between progress lines in a log file
-
-T = TypeVar("T")
 
 
 def to_standard_error() -> None:
@@ -26,14 +23,14 @@ def to_standard_error() -> None:
     log.propagate = False
 
 
-def progress(
+def progress[T](
     items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int] = lambda _: 1
 ) -> Iterable[T]:
     """Show a bar on a terminal, and a line now and then in a log file."""
     return (_drawn if sys.stderr and sys.stderr.isatty() else _logged)(items, total, what, unit, units_in)
 
 
-def _drawn(items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int]) -> Iterator[T]:
+def _drawn[T](items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int]) -> Iterator[T]:
     from tqdm import tqdm
 
     with tqdm(desc=what, total=total, unit=f" {unit}", leave=False, delay=0.5) as bar:
@@ -62,7 +59,7 @@ class _LoggedLoop:
         return f"{text}, {rate}, {timedelta(seconds=left)} left"
 
 
-def _logged(items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int]) -> Iterator[T]:
+def _logged[T](items: Iterable[T], total: int, what: str, unit: str, units_in: Callable[[T], int]) -> Iterator[T]:
     """An inner loop has no line of its own, but has the outer one's written on time during a long step."""
     own = _LoggedLoop(total, what, unit)
     with _LoggedLoop.lock:

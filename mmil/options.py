@@ -9,14 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Unpack, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Unpack, get_args, get_origin, get_type_hints
 
 from mmil.commands import public
 from mmil.compute.libraries import single_threaded_libraries
 from mmil.errors import InputError
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Command = Callable[..., Any] | str  # a stage, or its name
 
 _SMALLEST, _LARGEST = 1e-12, 1e12  # so that a number and its square are finite and not 0 in float32
@@ -104,7 +102,7 @@ def flag(name: str) -> str:
     return "--" + command_name(name)
 
 
-def stage(function: Callable[P, R]) -> Callable[P, R]:
+def stage[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Take text for paths, and hold each argument to its annotation, from Python as from the command line.
 
     Options that several stages share are a `TypedDict`, which a stage takes as `**options: Unpack[Group]`.
@@ -188,7 +186,9 @@ def options_of(function: Command) -> dict[str, inspect.Parameter]:
     return {name: parameter for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY}
 
 
-def passes_options_to(*stages: Command, without: Iterable[str] = ()) -> Callable[[Callable[..., R]], Callable[..., R]]:
+def passes_options_to[R](
+    *stages: Command, without: Iterable[str] = ()
+) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """Spell out a function's `**options` as the options of `stages`."""
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:

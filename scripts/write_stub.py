@@ -18,10 +18,10 @@ HEAD = """# Written by scripts/write_stub.py, from the stages' signatures.
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 {imports}
 __version__: str
-_Path: TypeAlias = str | PathLike[str]
+type _Path = str | PathLike[str]
 """
 
 

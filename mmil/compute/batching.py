@@ -4,16 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from mmil.compute.threads import idle
 
-R = TypeVar("R")
 
-
-class Batcher(Generic[R]):
+class Batcher[R]:
     """Whichever thread finds the device free runs all that has queued up, while the others go on decoding.
 
     Every batch is padded to `size`: kernels are chosen by shape, and a row must not depend on how many came with it.

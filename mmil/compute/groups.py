@@ -6,12 +6,11 @@ itself becomes the group `f`.
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]  # by path, such as "instances/boxes"
-T = TypeVar("T")
 
 
 def as_group(record: Any, group: str) -> Arrays:
@@ -24,7 +23,7 @@ def as_group(record: Any, group: str) -> Arrays:
     return arrays
 
 
-def from_group(kind: type[T], arrays: Mapping[str, np.ndarray], group: str) -> T:
+def from_group[T](kind: type[T], arrays: Mapping[str, np.ndarray], group: str) -> T:
     """The dataclass that `as_group` turned into these arrays."""
     values: dict[str, Any] = {}
     for field in fields(kind):  # type: ignore[arg-type]
@@ -36,7 +35,7 @@ def from_group(kind: type[T], arrays: Mapping[str, np.ndarray], group: str) -> T
     return kind(**values)
 
 
-def from_optional_group(kind: type[T], arrays: Mapping[str, np.ndarray], group: str) -> T | None:
+def from_optional_group[T](kind: type[T], arrays: Mapping[str, np.ndarray], group: str) -> T | None:
     """`from_group`, or None where None was stored."""
     return from_group(kind, arrays, group) if below(arrays, group) else None
 

@@ -14,12 +14,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from mmil.compute.libraries import limit_worker_thread, single_threaded_libraries
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 # mmil runs its own threads. Set before the libraries load, this spares starting theirs.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -60,7 +57,7 @@ def workers(jobs: int | None) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | None) -> R:
+def alongside[R](task: Callable[[], R], other: Callable[[], object], jobs: int | None) -> R:
     """The result of `task`, with `other` run beside it if there is a core for that."""
     with workers(1) as pool:
         beside = pool.submit(other)
@@ -69,7 +66,7 @@ def alongside(task: Callable[[], R], other: Callable[[], object], jobs: int | No
         return task()
 
 
-def in_order(
+def in_order[T, R](
     function: Callable[[T], R], items: Iterable[T], jobs: int | None, ahead: int = 4, waiting: int = 0
 ) -> Generator[R, None, None]:
     """`map` on threads, never more than `ahead` items for each thread ahead of the reader.
@@ -127,7 +124,7 @@ def idle() -> Iterator[None]:
         cores.acquire()
 
 
-def awaited(future: Future[R]) -> R:
+def awaited[R](future: Future[R]) -> R:
     """The result of work that needs no core. The wait ends too if `in_order`'s reader stops."""
     with idle():
         wait([future, getattr(_this_thread, "stopped", future)], return_when=FIRST_COMPLETED)
@@ -136,7 +133,7 @@ def awaited(future: Future[R]) -> R:
     return future.result()
 
 
-def in_turns(tasks: Sequence[Iterator[R]], jobs: int | None) -> Iterator[tuple[int, R]]:
+def in_turns[R](tasks: Sequence[Iterator[R]], jobs: int | None) -> Iterator[tuple[int, R]]:
     """Advance iterators on threads, a step at a time, and yield (task, value) as steps end.
 
     Taking turns lets the last few tasks end together, where whole tasks would leave cores idle.

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,8 +30,6 @@ _MIX_PRIOR, _OFFSET_PRIOR = 4.0, 1.0  # how firmly the experts are held to equal
 _NOISE = 1.1  # an epoch this close to the least error is as good, and being later is better
 _PIECE_VALUES, _LEAST_WIDTH = 3_200_000, 256
 _BIAS_SPEED = 15  # the bag's bias has far to go, and one weight to do it with
-
-R = TypeVar("R")
 
 
 class Bags(NamedTuple):
@@ -66,7 +64,7 @@ class _Pieces:
         costs = self._costs[chosen]
         return [chosen[run] for run in runs(costs, min(_PIECE_VALUES, costs.sum() // self._fewest + 1))]
 
-    def map(self, function: Callable[[int], R], pieces: list[np.ndarray]) -> Iterator[R]:
+    def map[R](self, function: Callable[[int], R], pieces: list[np.ndarray]) -> Iterator[R]:
         """`function` of each piece's number. A very large bag has all the threads, and a signal soon stops it."""
         shared = [number for number, piece in enumerate(pieces) if not self._large[piece[0]]]
         yield from (self._pool.map if len(shared) > 1 else map)(function, shared)

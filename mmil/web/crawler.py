@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from PIL import Image
 
@@ -22,7 +22,6 @@ from mmil.web.exchange import FetchError, TransientError
 from mmil.web.fetching import CONNECTIONS, Fetched, Fetcher, NotPublicError
 from mmil.web.services import Hit, Service
 
-R = TypeVar("R")
 
 UPLOAD_SIDE = 640  # what Google advises; even noise then stays under SerpApi's 500 KB
 _LAST_CALLS_SECONDS = 10.0
@@ -80,7 +79,7 @@ class Crawler:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
 
-    def _done(self, work: Coroutine[Any, Any, R]) -> R:
+    def _done[R](self, work: Coroutine[Any, Any, R]) -> R:
         return awaited(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     def hits(self, digest: str, picture: Callable[[], Picture]) -> list[Hit]:

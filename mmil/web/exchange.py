@@ -8,7 +8,7 @@ from contextlib import aclosing
 from email.utils import parsedate_to_datetime
 from functools import cache
 from time import time
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import httpx
 import tenacity
@@ -16,7 +16,6 @@ import tenacity
 from mmil import __version__
 from mmil.errors import InputError
 
-R = TypeVar("R")
 
 AGENT = "mmil"
 PAUSE = 0.5  # seconds before the first retry
@@ -101,7 +100,7 @@ async def exchange(request: httpx.Request, proxy: str | None, seconds: float, mo
     return Reply(response.status_code, response.headers, bytes(body))
 
 
-async def retried(attempt: Callable[[], Awaitable[R]], attempts: int, seconds: float) -> R:
+async def retried[R](attempt: Callable[[], Awaitable[R]], attempts: int, seconds: float) -> R:
     """Try again while the server is busy, unless the next try would start after `seconds`."""
 
     def pause(state: tenacity.RetryCallState) -> float:
