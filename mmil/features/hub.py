@@ -17,6 +17,7 @@ SHORT_NAMES = {
     "resnet-50": "microsoft/resnet-50",
     "siglip-base": "google/siglip-base-patch16-224",
 }
+_DAY = 86_400  # seconds
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _FILES = ["config.json", *_PROCESSOR_FILES, "tokenizer*.json", "vocab.txt", "model*.safetensors*"]
 
@@ -110,8 +111,10 @@ def _complete(found: Pretrained, file: str) -> None:
 @contextmanager
 def _fetching(name: str, lack: str, otherwise: str) -> Iterator[None]:
     """Keep the hub's client quiet, and turn its failures into one line."""
-    from huggingface_hub import errors, utils
+    from huggingface_hub import constants, errors, utils
 
+    # Some mirrors tell their users to set this to decades, which overflows the client's wait for a socket.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY)
     verbosity, had_bars = utils.logging.get_verbosity(), not utils.are_progress_bars_disabled()
     utils.logging.set_verbosity_error()
     if had_bars:

@@ -1,7 +1,12 @@
 """A backbone has its own weights, constants and grid, or is refused."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -189,3 +194,21 @@ def test_timms_swin_keeps_its_axes():
     assert expected.shape == (7, 7, 192)
     torch.testing.assert_close(passed(pixels=pixels)[0], expected, atol=1e-4, rtol=0)
     assert passed(pixels=np.resize(PIXELS, (448, 448, 3)), size=448)[0].shape == (14, 14, 192)
+
+
+def test_the_endless_timeout_that_some_mirrors_ask_for_still_reaches_the_hub(tmp_path):
+    asked = []
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hub = {"HF_ENDPOINT": f"http://localhost:{server.server_port}", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        fetch = "from mmil.features.hub import *; Pretrained('some/vit', 40 * 'a', Path()).processor_settings()"
+        variables = os.environ | hub | {"HF_HUB_ETAG_TIMEOUT": "1500000000"}
+        subprocess.run([sys.executable, "-c", fetch], env=variables, capture_output=True)
+        server.shutdown()
+    assert asked == [f"/some/vit/resolve/{40 * 'a'}/preprocessor_config.json"]
