@@ -110,7 +110,7 @@ def _matlab(path: Path) -> Iterable[Instance]:
     import scipy.sparse
 
     try:
-        content = scipy.io.loadmat(path)
+        content = scipy.io.loadmat(path, spmatrix=False)
     except scipy.io.matlab.MatReadError as error:
         raise ValueError(error) from error
     if "bag_ids" in content:

@@ -223,11 +223,11 @@ def _look_like_masks(root: Path, files: list[_File]) -> bool:
             continue
         if lossy:
             even = (abs(np.diff(pixels, axis=1)) < 2).all(axis=2).mean()
-            flat = max(even, (np.minimum(pixels, 255 - pixels) < 12).all(axis=2).mean()) > 0.9
+            flat = bool(max(even, (np.minimum(pixels, 255 - pixels) < 12).all(axis=2).mean()) > 0.9)
         else:
             counts = np.sort(np.unique(pixels @ 257 ** np.arange(pixels.shape[2]), return_counts=True)[1])
             same = (pixels[:, 1:] == pixels[:, :-1]).all(axis=2).mean()
-            flat = same > 0.75 and counts[-32:].sum() > 0.98 * counts.sum() and (len(counts) < 64 or same > 0.95)
+            flat = bool(same > (0.75 if len(counts) < 64 else 0.95) and counts[-32:].sum() > 0.98 * counts.sum())
         if not flat:
             return False
         seen = True

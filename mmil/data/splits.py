@@ -138,7 +138,7 @@ def folds(labels: np.ndarray, unit: np.ndarray, count: int, rng: np.random.Gener
 
     member = _strata_as_met(labels)
     rarest = np.where(member, member.sum(axis=0), len(member) + 1).argmin(axis=1)
-    count = min(count, int(np.count_nonzero(np.bincount(unit))), np.bincount(rarest).max())
+    count = min(count, int(np.count_nonzero(np.bincount(unit))), int(np.bincount(rarest).max()))
     fold = np.zeros(len(labels), int)
     if count > 1:
         with warnings.catch_warnings():

@@ -31,7 +31,7 @@ def heated(image: Image.Image, heat: np.ndarray) -> Image.Image:
     """The evidence keeps its light and takes on a warm glow; the rest goes dim."""
     smooth = Image.fromarray((255 * heat).astype(np.uint8)).filter(ImageFilter.GaussianBlur(1))
     level = np.asarray(smooth.resize(image.size, Image.Resampling.BICUBIC), np.float32)[..., None]
-    level = np.minimum(1, 1.3 * level / max(level.max(), 1))
+    level = np.minimum(1, 1.3 * level / level.max(initial=1))
     pixels = np.asarray(image, np.float32)
     dim, lit = 0.5 * pixels + (4, 8, 26), 0.72 * pixels + (92, 52, 0)
     return Image.fromarray(np.clip(dim + level * (lit - dim), 0, 255).astype(np.uint8))

@@ -181,7 +181,7 @@ def _plain(image: Image.Image) -> Image.Image:
     """In mode L, RGB or CMYK."""
     if image.mode.startswith(("I", "F")):  # only for a recipe that records no decoding
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        low, high = min(values.min(), 0), max(values.max(), 1 if image.mode == "F" else 65535)
+        low, high = values.min(initial=0), values.max(initial=1 if image.mode == "F" else 65535)
         grey = np.round((values - low) * (255 / (high - low))).astype(np.uint8)
         grey[values == image.info.get("transparency", np.nan)] = 255
         return Image.fromarray(grey)

@@ -149,5 +149,5 @@ def _calibration(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     from sklearn.linear_model import LogisticRegression
 
     known = scores[labels != 0, None]
-    model = LogisticRegression(C=10 / (known.var() + 1e-9), class_weight="balanced").fit(known, labels[labels != 0])
+    model = LogisticRegression(alpha=(known.var() + 1e-9) / 10, class_weight="balanced").fit(known, labels[labels != 0])
     return (model.coef_.item(), model.intercept_.item()) if model.coef_ > 0 else (1e-6, 0)

@@ -157,7 +157,7 @@ class Vectors:
         features, boxes = self._content(file)
         with np.errstate(over="ignore"):
             rows: Arrays = {"instances/features": np.array(features, self._dtype, order="C")}
-        if bad := (~np.isfinite(rows["instances/features"]).all(axis=1)).sum():
+        if bad := int((~np.isfinite(rows["instances/features"]).all(axis=1)).sum()):
             raise UnreadableError(f"NaN or infinite values in {count(bad, 'instance')}")
         if self._boxes:
             if boxes is not None and len(boxes) != len(features):

@@ -21,7 +21,8 @@ def learn(
     side = np.repeat(labels, sizes)
     candidates, starts = np.flatnonzero(side > 0), np.cumsum(sizes[labels > 0]) - sizes[labels > 0]
     # The two kinds of bag weigh the same, or many negatives would leave one positive instance in each bag.
-    costs = cost * np.select([side > 0, side < 0], [1, min(1, len(candidates) / max(1, (side < 0).sum()))])
+    negative_weight = min(1, len(candidates) / max(1, int((side < 0).sum())))
+    costs = cost * np.where(side < 0, negative_weight, side > 0)
     positive, solution = (side > 0).astype(np.int64), None
     for _ in range(_ROUNDS):
         solution = crammer_singer.solve(rows, positive, costs, 2, _TOLERANCE, rng, solution)

@@ -60,7 +60,8 @@ def fitted(x, rows, cost):
     mean, spread = x[rows].mean(axis=0), x[rows].std(axis=0) ** cost[1]
 
     def fit(known, y):
-        return LogisticRegression(C=cost[0], class_weight="balanced", max_iter=300).fit((x[known] - mean) / spread, y)
+        regression = LogisticRegression(alpha=1 / cost[0], class_weight="balanced", max_iter=300)
+        return regression.fit((x[known] - mean) / spread, y)
 
     if one_each:
         fits = [fit(rows, labels[rows].argmax(axis=1))]
