@@ -42,7 +42,7 @@ def _drawn[T](items: Iterable[T], total: int, what: str, unit: str, units_in: Ca
 class _LoggedLoop:
     """The outermost loop in progress, the only one that writes lines."""
 
-    current: "_LoggedLoop | None" = None
+    current: _LoggedLoop | None = None
     lock = threading.Lock()
 
     def __init__(self, total: int, what: str, unit: str) -> None:

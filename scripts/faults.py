@@ -80,7 +80,7 @@ def make_backbone(at: Path) -> None:
     Dinov2Model(config).save_pretrained(at / "backbone")
 
 
-def command_line(arguments: list[str], fresh: bool, errors: "multiprocessing.connection.Connection") -> None:
+def command_line(arguments: list[str], fresh: bool, errors: multiprocessing.connection.Connection) -> None:
     """Forked with the libraries loaded, faults land in the work and not in imports. A fresh process has both."""
     os.setsid()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

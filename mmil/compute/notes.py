@@ -10,7 +10,7 @@ def read_note(path: Path) -> Any:
     """None if it is absent, or was cut short by a power cut."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return None
 
 

@@ -13,7 +13,7 @@ def runs(costs: np.ndarray, most: float) -> list[slice]:
     """
     starts = np.diff((np.cumsum(costs) - costs) // most, prepend=-1).astype(bool) | (costs >= most)
     edges = [*np.flatnonzero(starts).tolist(), len(costs)]
-    return [*map(slice, edges[:-1], edges[1:])]
+    return [*map(slice, edges[:-1], edges[1:], strict=True)]
 
 
 def rows_of(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

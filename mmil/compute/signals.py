@@ -32,7 +32,7 @@ def ending_by_unwinding() -> Iterator[None]:
             sys.exit(128 + arrived[0])
 
 
-def _exit_later(lost: "sys.UnraisableHookArgs") -> None:
+def _exit_later(lost: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that a signal raises inside a finaliser or a callback, so the signal is sent again."""
     if isinstance(lost.exc_value, SystemExit) and isinstance(lost.exc_value.code, int):
         again = threading.Timer(0.01, os.kill, (os.getpid(), lost.exc_value.code - 128))

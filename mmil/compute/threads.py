@@ -17,7 +17,6 @@ from pathlib import Path
 
 from mmil.compute.libraries import limit_worker_thread, single_threaded_libraries
 
-
 # mmil runs its own threads. Set before the libraries load, this spares starting theirs.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _BRIEF = 4e-4  # seconds: shorter work is mostly Python's, and threads only slow it down
@@ -26,7 +25,7 @@ _this_thread = threading.local()
 
 def available_cores() -> int:
     """The cores that the affinity mask, Slurm and a container's quota leave to this process."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [os.process_cpu_count() or 1]
     for variable in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):  # the first is set only if it was asked for
         with suppress(KeyError, ValueError):
             limits.append(int(os.environ[variable]))
@@ -68,7 +67,7 @@ def alongside[R](task: Callable[[], R], other: Callable[[], object], jobs: int |
 
 def in_order[T, R](
     function: Callable[[T], R], items: Iterable[T], jobs: int | None, ahead: int = 4, waiting: int = 0
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """`map` on threads, never more than `ahead` items for each thread ahead of the reader.
 
     Brief items run on the reader's own thread. `waiting` more threads take items, but only `jobs` compute at once:

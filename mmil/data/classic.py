@@ -62,7 +62,7 @@ def _by_bag(instances: _Instances) -> dict[str, ListedBag]:
     owner = np.fromiter(map(dict(zip(rows, count())).__getitem__, instances.bags), int)[instances.row]
     features, edges = instances.features[np.argsort(owner, kind="stable")], [0, *np.bincount(owner).cumsum().tolist()]
     vectors = (in_memory(features[start:stop], instances.named) for start, stop in pairwise(edges))
-    return dict(zip(rows, map(ListedBag, rows.values(), vectors), strict=True))
+    return dict(zip(rows, map(ListedBag, rows.values(), vectors, strict=True), strict=True))
 
 
 def _in_columns(instances: Iterable[Instance]) -> _Instances:

@@ -69,7 +69,7 @@ def _best(table: Path, path: str, by_name: dict[str, list[str]], stale: bool) ->
     for file in by_name.get(name) or by_name.get(stem, []):
         its_folders = _parts(file)[:-1]
         if stale or its_folders == folders:
-            shared = 1 + sum(takewhile(bool, map(eq, folders[::-1], its_folders[::-1])))
+            shared = 1 + sum(takewhile(bool, map(eq, folders[::-1], its_folders[::-1], strict=False)))
             part = split_in(table.stem)[0]  # train.csv speaks of train_images/
             ranked[shared, bool(part) and any(split_in(folder)[0] == part for folder in its_folders)].append(file)
     if not ranked:

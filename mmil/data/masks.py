@@ -219,7 +219,7 @@ def _look_like_masks(root: Path, files: list[_File]) -> bool:
                 lossy = image.format == "JPEG"
                 image.draft(None, (256, 256))
                 pixels = np.atleast_3d(np.asarray(image.resize((128, 128), Image.Resampling.NEAREST))).astype(np.int64)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
             continue
         if lossy:
             even = (abs(np.diff(pixels, axis=1)) < 2).all(axis=2).mean()

@@ -240,7 +240,7 @@ class _Delimited:
         cells = {role: read[str(place)][starts].tolist() for role, place in places.items()}
         texts = zip(*([_text(role, cell.strip()) for cell in cells[role]] for role in cells), strict=True)
         wheres = map(f"{self.path}, line ".__add__, map(str, (np.flatnonzero(starts) + skipped + 1).tolist()))
-        table += map(Row, wheres, map(dict, map(zip, repeat(cells), texts)))
+        table += map(Row, wheres, map(dict, map(zip, repeat(cells), texts)), strict=True)
         table.parsed = values, np.cumsum(starts) - 1
         return True
 

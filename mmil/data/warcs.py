@@ -1,7 +1,9 @@
 """The images in web archives (WARC), each with the text of a page that shows it."""
 
+import io
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -99,13 +101,15 @@ def _read_image(path: Path, offset: int) -> bytes:
 
 def _body(record: Record, most_bytes: int) -> bytes:
     coding = record.http_headers.get("Content-Encoding", "").lower()
-    if coding in ("zstd", "compress"):
+    if coding == "compress":
         raise UnreadableError(f"compressed with {coding}")
-    if coding != "br":
+    if coding not in ("br", "zstd"):
         return bytes(record.content_stream().read(most_bytes))
     record.http_headers.remove_header("Content-Encoding")  # warcio would unpack it with no limit on its size
     body = bytes(record.content_stream().read(most_bytes))
     try:
+        if coding == "zstd":
+            return zstd.open(io.BytesIO(body)).read(most_bytes)
         return bytes(brotlicffi.Decompressor().decompress(body, output_buffer_limit=most_bytes))
-    except brotlicffi.error:  # crawlers that drive a browser store the body unpacked, and keep the header
+    except brotlicffi.error, zstd.ZstdError, EOFError:  # a crawler's browser may unpack the body, and keep the header
         return body

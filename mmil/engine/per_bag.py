@@ -186,7 +186,7 @@ class Pass:
                 done += [_Done(Block.of(item), place) for item, place in reused]
         return done
 
-    def _compute(self) -> Generator[_Done, None, None]:
+    def _compute(self) -> Generator[_Done]:
         everything, waiting = np.arange(len(self._source.catalog.bags)), self._source.waiting
         runs, deadline = in_runs(self._source, everything), time.monotonic() + _SAMPLE_SECONDS
         spread = range(0, len(runs), 1 + (len(runs) - 1) // _SAMPLE or 1)

@@ -147,7 +147,7 @@ class Findings:
         words = rows.get("instances/word", self.classes * len(boxes) if self.store.kind == "regions" else ())
         classes = np.array([self._column_of.get(word, -1) for word in words], int)  # -1 is never chosen
         scores = rows.get("instances/score", np.ones(len(boxes), np.float32))
-        masks = [*map(decode_mask, rows.get("instances/mask", ()), rows.get("instances/mask_size", ()))]
+        masks = [*map(decode_mask, rows.get("instances/mask", ()), rows.get("instances/mask_size", ()), strict=True)]
         return Objects(
             classes, scores, boxes, rows["instances/image"], classes >= 0, masks or [_WHOLE_BOX] * len(boxes)
         )

@@ -63,7 +63,7 @@ def _exportable(model: Model) -> MilNetwork:
     return model
 
 
-def _traced(module: "PixelsToScores", path: Path) -> bytes:
+def _traced(module: PixelsToScores, path: Path) -> bytes:
     """A trace may fix a size in silence, so it is first tried on an image of another shape."""
     import torch
 

@@ -28,7 +28,7 @@ def open_image(content: bytes) -> Image.Image:
             with suppress(SyntaxError, IndexError, TypeError, struct.error):  # a plug-in's ways to decline a file
                 try:
                     return factory(io.BytesIO(content), "")
-                except (Image.DecompressionBombError, Image.DecompressionBombWarning):  # Pillow 13 checks a TIFF here
+                except Image.DecompressionBombError, Image.DecompressionBombWarning:  # Pillow 13 checks a TIFF here
                     with _lifting, _own_limit():
                         return factory(io.BytesIO(content), "")
     if content[4:8] == b"ftyp":
@@ -91,7 +91,7 @@ def decoder_errors() -> Iterator[None]:
     """Turn whatever a decoder raises for a damaged file into an UnreadableError."""
     try:
         yield
-    except (MemoryError, UnreadableError):
+    except MemoryError, UnreadableError:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableError("over Pillow's limit of pixels for its format") from error

@@ -70,7 +70,7 @@ class Picture:
         self.size = self._either_way(size)
 
     @classmethod
-    def of(cls, image: ImageLike, decoding: Decoding = _AUTOMATIC) -> "Picture":
+    def of(cls, image: ImageLike, decoding: Decoding = _AUTOMATIC) -> Picture:
         """From a path, a file's bytes, a PIL image, or an array of (height, width) or (height, width, channels)."""
         if isinstance(image, str | os.PathLike):
             return cls(read_file(Path(image)), decoding)

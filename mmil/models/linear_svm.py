@@ -74,7 +74,7 @@ class LinearSvm(Model):
         ), margins
 
     @cached_property
-    def _svm(self) -> "OneVsRest":
+    def _svm(self) -> OneVsRest:
         from mmil.svm.one_vs_rest import OneVsRest
 
         return from_group(OneVsRest, self.header.learnt, "classifier")

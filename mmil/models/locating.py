@@ -48,7 +48,7 @@ class _Maps(NamedTuple):
     values: np.ndarray  # (h, w, C), each peaking at about 1
     strength: np.ndarray  # (C,): the log of how much its objects count, beside those of the bag's other images
     marks: tuple[np.ndarray | None, float]
-    guesses: "dict[int, Guesses]"  # a detector's, if there is one
+    guesses: dict[int, Guesses]  # a detector's, if there is one
 
 
 @dataclass
@@ -59,8 +59,8 @@ class Locator:
     """
 
     recipe: Recipe
-    extent: "Extent | None" = None
-    token_evidence: "Callable[[np.ndarray], np.ndarray] | None" = None
+    extent: Extent | None = None
+    token_evidence: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __call__(
         self,
@@ -128,7 +128,7 @@ class Locator:
 
     def _instances(
         self, item: Item, image: int, maps: _Maps, classes: list[int], weights: np.ndarray
-    ) -> "dict[int, list[Instance]]":
+    ) -> dict[int, list[Instance]]:
         from mmil.objects.instances import USUAL, ClassMap, instances
         from mmil.objects.outlines import Guide
         from mmil.objects.seams import without_seams
@@ -148,7 +148,7 @@ class Locator:
         here: Evidence,
         image: int,
         maps: np.ndarray,
-        found: "dict[int, list[Instance]]",
+        found: dict[int, list[Instance]],
         own: np.ndarray,
     ) -> np.ndarray:
         """(C, 4), of the `own` classes: the best object or the map's best piece; among proposals, the nearest."""

@@ -50,13 +50,13 @@ class MiSvm(Model):
         return (_learn_gaussian if gaussian else _learn_linear)(training, instances, settings, resources.jobs)
 
     @cached_property
-    def _codes(self) -> "Codebook":
+    def _codes(self) -> Codebook:
         from mmil.codebooks.codebook import Codebook
 
         return from_group(Codebook, self.header.learnt, "codes")
 
     @cached_property
-    def _kernel(self) -> "GaussianSvm | None":
+    def _kernel(self) -> GaussianSvm | None:
         from mmil.svm.gaussian import GaussianSvm
 
         return from_optional_group(GaussianSvm, self.header.learnt, "kernel")
@@ -124,19 +124,20 @@ def _learn_gaussian(
     landmarks = widen(rows[gaussian.landmarks_of(instances.offsets, np.random.default_rng(settings["seed"]))])
     landmarks[:, instances.dimension :] = 0
 
-    def trial(gamma: float) -> "tuple[GaussianSvm, np.ndarray]":
+    def trial(gamma: float) -> tuple[GaussianSvm, np.ndarray]:
         mapped = gaussian.KernelRows(rows, landmarks, gamma)
         weights, scores = _fit(mapped.rows, instances.offsets, training, settings, jobs)
         return mapped.svm(weights), scores
 
     with single_threaded_libraries():
-        svm, scores = max(map(trial, gaussian.GAMMAS), key=lambda tried: sum(map(auroc, tried[1], labels.T)))
+        trials = map(trial, gaussian.GAMMAS)
+        svm, scores = max(trials, key=lambda tried: sum(map(auroc, tried[1], labels.T, strict=True)))
         codebook = Codebook.from_rows(landmarks, instances.dimension, fitted)
     margins = _calibrate(svm, scores, labels)
     return as_group(codebook, "codes") | as_group(svm, "kernel"), margins
 
 
-def _calibrate(svm: "Codebook | GaussianSvm", scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _calibrate(svm: Codebook | GaussianSvm, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Make it give log-odds, and return the held-out scores (C, B) as log-odds (B, C)."""
     slope, offset = np.array([_calibration(*pair) for pair in zip(scores, labels.T, strict=True)], np.float32).T
     svm.weights *= slope[:, None]

@@ -78,7 +78,7 @@ class Predicted:
         block = block_of(self._bags, indices)
         if not block or (self._locate and "instances/boxes" in block.rows):
             return None
-        block = block._replace(bags=[*map(self._as_listed, block.bags, indices.tolist())])
+        block = block._replace(bags=[*map(self._as_listed, block.bags, indices.tolist(), strict=True)])
         return self._model.prediction_block(block, self._locate and self._details, self._held_out)
 
     def read(self, index: int) -> Item:

@@ -21,7 +21,7 @@ class Trial(NamedTuple):
     thickness: float  # of the median class's objects, as a share of an image's side
 
     @classmethod
-    def of(cls, training: Training, seed: int, resources: Resources) -> "Trial":
+    def of(cls, training: Training, seed: int, resources: Resources) -> Trial:
         from mmil.compute.libraries import single_threaded_libraries
         from mmil.models.examples import Examples
         from mmil.objects.growing import grow, thickness
@@ -39,6 +39,6 @@ class Trial(NamedTuple):
         """Whether a closer look is worth trying."""
         return self.thickness < _SMALL or self.precision < _TOLD_APART
 
-    def is_beaten_by(self, closer: "Trial") -> bool:
+    def is_beaten_by(self, closer: Trial) -> bool:
         """For small objects a closer look need only be no worse; otherwise it must be clearly better."""
         return closer.precision > self.precision + (-_NOISE if self.thickness < _SMALL else _NOISE)

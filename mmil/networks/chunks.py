@@ -33,4 +33,4 @@ class InChunks(torch.autograd.Function):
             return torch.autograd.grad(layers(pair[0]), weights, pair[1])
 
         each = in_order(gradients, zip(ctx.chunks, upstream[0].split(CHUNK, dim=-1), strict=True), ctx.jobs, ahead=2)
-        return None, None, None, *reduce(lambda total, more: tuple(map(torch.add, total, more)), each)
+        return None, None, None, *reduce(lambda total, more: tuple(map(torch.add, total, more, strict=True)), each)

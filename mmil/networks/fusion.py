@@ -131,7 +131,7 @@ def _fused(weights: Any, regions: Any, texts: Any, agreement: Any, tanh: Any) ->
 class _Trials:
     """Held-out bags, in a random order: first with their own keywords, then with those of each next few bags."""
 
-    def __init__(self, views: np.ndarray, usual: np.ndarray, loss: "Loss", rows: np.ndarray) -> None:
+    def __init__(self, views: np.ndarray, usual: np.ndarray, loss: Loss, rows: np.ndarray) -> None:
         import torch
 
         texts = np.stack([np.roll(views[1:] - usual[1:, None], by, axis=1) for by in range(1 + _SWAPS)], axis=1)

@@ -125,7 +125,7 @@ def train(
                 total: list[Tensor] = []
                 for gradients, error in cutter.map(gradient, pieces):
                     state.error += error
-                    total = [*map(torch.add, total, gradients)] if total else list(gradients)
+                    total = [*map(torch.add, total, gradients, strict=True)] if total else list(gradients)
                 optimiser.step(total, 1 - step / (batches * schedule.epochs))
                 state.steps += 1
                 if state.steps % batches == 0:

@@ -57,7 +57,7 @@ class Detector:
         filters, biases = drawn(9 * _WIDTH, layers, _WIDTH, _WIDTH, 3, 3), np.zeros((1 + layers, _WIDTH), np.float32)
         return cls(peaks, *inputs, filters, biases, centres, distances, np.array(3, np.float32))
 
-    def tensors(self) -> "dict[str, Tensor]":
+    def tensors(self) -> dict[str, Tensor]:
         """Its fields, sharing their memory."""
         import torch
 
@@ -83,9 +83,7 @@ class Detector:
         return found
 
 
-def centres_and_hidden(
-    weights: "Mapping[str, Tensor]", tokens: "Tensor", responses: "Tensor"
-) -> "tuple[Tensor, Tensor]":
+def centres_and_hidden(weights: Mapping[str, Tensor], tokens: Tensor, responses: Tensor) -> tuple[Tensor, Tensor]:
     """The centres' logits (n, h, w, C) and the hidden values (n, h, w, W), for n grids."""
     import torch
     from torch.nn.functional import conv2d, linear
@@ -102,7 +100,7 @@ def centres_and_hidden(
     return linear(hidden, centres[:, :-1], centres[:, -1]) + weights["shortcut"] * levels, hidden
 
 
-def distances(weights: "Mapping[str, Tensor]", hidden: "Tensor", classes: "Tensor") -> "Tensor":
+def distances(weights: Mapping[str, Tensor], hidden: Tensor, classes: Tensor) -> Tensor:
     """(n, 4): from tokens with these hidden values (n, W) to the sides of their objects of these classes (n,)."""
     own = (weights["sides"][:-1] + weights["sides"][-1]).index_select(0, classes)
     return ((own[..., :-1] * hidden[:, None]).sum(dim=2) + own[..., -1]).clamp(-5, 5).exp()

@@ -57,7 +57,7 @@ def train_detector(
     is_true = np.array([len(images[i].given[k].boxes) > 0 for i, k, _ in shown])
     boxed, of_class = len(np.unique(shown[is_true, 0])), [shown[shown[:, 2] == c] for c in classes]
     true_count, found_count = (np.bincount(shown[side, 2], minlength=len(classes)) for side in (is_true, ~is_true))
-    lessons = [*map(partial(_lesson, weights, _FOUND_SAY / (1 + true_count / _HALF_SAY)), images, boxes)]
+    lessons = [*map(partial(_lesson, weights, _FOUND_SAY / (1 + true_count / _HALF_SAY)), images, boxes, strict=True)]
     peaks = np.array([np.median([lessons[i].responses[c] for i, _, c in rows]) for rows in of_class], np.float32)
     sizes = [np.vstack([[0, 0, 2, 2], *(lessons[i].boxes[k] for i, k, _ in rows)]) for rows in of_class]
     usual = np.array([np.tile(np.log((each[:, 2:] - each[:, :2]) / 2).mean(axis=0), 2) for each in sizes])

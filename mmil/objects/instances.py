@@ -48,7 +48,7 @@ class ClassMap(NamedTuple):
     @classmethod
     def of(
         cls, values: np.ndarray, size: Size, guide: Guide | None, marks: np.ndarray | None = None, trust: float = 0
-    ) -> "ClassMap":
+    ) -> ClassMap:
         """From a value for each token (h, w)."""
         level = enlarged(values)
         level -= level.mean() * (level.max() <= 0)  # a class that is found must be somewhere

@@ -41,7 +41,7 @@ class Example(NamedTuple):
     boxed: np.ndarray | None = None  # (n,) bool: the tokens in true boxes of the class, if it has any
 
     @classmethod
-    def of(cls, whitened: Tensor, border: np.ndarray, fold: int, dtype: torch.dtype) -> "Example":
+    def of(cls, whitened: Tensor, border: np.ndarray, fold: int, dtype: torch.dtype) -> Example:
         oddness = (whitened - whitened.mean(dim=0)).norm(dim=1).double().cpu().numpy() + 1e-12
         return cls(normalize(whitened, dim=1).to(dtype), oddness / oddness.max(), border, fold)
 

@@ -87,7 +87,7 @@ class TrainingRows:
         self.offsets = np.cumsum([0, *within_budget(counts, int(min(by_memory, most_values / self.dimension)))])
         self.record = {"instances": int(counts.sum()), "instances_used": int(self.offsets[-1])}
 
-    def load(self, condition: bool, jobs: int | None, flatten: bool = True) -> tuple[np.ndarray, "Conditioning | None"]:
+    def load(self, condition: bool, jobs: int | None, flatten: bool = True) -> tuple[np.ndarray, Conditioning | None]:
         """The padded float16 rows, and with `condition` the conditioning that was learnt and applied to them."""
         from mmil.codebooks import conditioning
 
@@ -101,7 +101,7 @@ class TrainingRows:
         # The import takes as long as learning a class.
         return alongside(partial(self._read, fitted, jobs), partial(import_module, "sklearn.cluster"), jobs), fitted
 
-    def _read(self, fitted: "Conditioning | None", jobs: int | None) -> np.ndarray:
+    def _read(self, fitted: Conditioning | None, jobs: int | None) -> np.ndarray:
         from mmil.compute.halves import aligned_zeros, padded
 
         rows, bags = aligned_zeros((self.offsets[-1], padded(self.dimension + 1)), np.float16), len(self.offsets) - 1

@@ -122,7 +122,7 @@ class Vectors:
             return None
         try:
             each = [self._content(file)[0] for file in files]
-        except (UnreadableError, OSError):
+        except UnreadableError, OSError:
             return None
         with np.errstate(over="ignore"):
             features, sizes = np.concatenate(each, dtype=self._dtype, casting="unsafe"), np.array([*map(len, each)])

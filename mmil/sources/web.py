@@ -24,7 +24,7 @@ _SUMMARY = 1 / 3  # of an image's weight goes to the service's own words, where 
 
 
 @contextmanager
-def web_search(source: KeywordSource, root: Path, neighbours: int, jobs: int | None) -> Iterator["WebSearch"]:
+def web_search(source: KeywordSource, root: Path, neighbours: int, jobs: int | None) -> Iterator[WebSearch]:
     name, cache = source.service, source.cache or user_cache_path("mmil") / "web"
     assert name
     asked = service(name, str(source.source), neighbours)

@@ -181,7 +181,7 @@ def _instances(store: Store) -> Rows:
     yield "name", "image", *BOX, *_numbered("f", width)
     for item in map(store.read, range(len(store.catalog.bags))):
         rows = map(add, repeat((item.bag.name,)), instance_places(item))
-        yield from map(add, rows, map(tuple, item.rows["instances/features"])) if width else rows
+        yield from map(add, rows, map(tuple, item.rows["instances/features"]), strict=True) if width else rows
 
 
 def _encodings(store: Store) -> Rows:

@@ -98,11 +98,11 @@ def learn_codebook(
 def _centres(
     rows: np.ndarray,
     instances: TrainingRows,
-    fitted: "Conditioning | None",
+    fitted: Conditioning | None,
     labels: np.ndarray,
     settings: dict[str, Any],
     jobs: int | None,
-) -> "Codebook":
+) -> Codebook:
     from mmil.codebooks import words
     from mmil.codebooks.codebook import Codebook
 
@@ -114,12 +114,12 @@ def _centres(
 def _g_codes(
     rows: np.ndarray,
     instances: TrainingRows,
-    fitted: "Conditioning | None",
+    fitted: Conditioning | None,
     labels: dict[int, np.ndarray],
     settings: dict[str, Any],
     checkpoint: Checkpoint,
     jobs: int | None,
-) -> "Codebook":
+) -> Codebook:
     """The codes of the classes in `labels`, and their objectives after each iteration."""
     from mmil.codebooks import mmdl
     from mmil.codebooks.codebook import Codebook

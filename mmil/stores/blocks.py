@@ -42,7 +42,7 @@ class Block(NamedTuple):
             return [values[start:stop] for start, stop in pairwise([0, *np.cumsum(sizes).tolist()])]
 
         each = zip(*map(divided, self.rows), strict=True)
-        return map(Item, self.bags, (dict(zip(self.rows, rows, strict=True)) for rows in each))
+        return map(Item, self.bags, (dict(zip(self.rows, rows, strict=True)) for rows in each), strict=True)
 
 
 @runtime_checkable

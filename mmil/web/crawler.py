@@ -22,7 +22,6 @@ from mmil.web.exchange import FetchError, TransientError
 from mmil.web.fetching import CONNECTIONS, Fetched, Fetcher, NotPublicError
 from mmil.web.services import Hit, Service
 
-
 UPLOAD_SIDE = 640  # what Google advises; even noise then stays under SerpApi's 500 KB
 _LAST_CALLS_SECONDS = 10.0
 _PAGES = 1  # raise it with any change to the texts that a page gives

@@ -16,7 +16,6 @@ import tenacity
 from mmil import __version__
 from mmil.errors import InputError
 
-
 AGENT = "mmil"
 PAUSE = 0.5  # seconds before the first retry
 _LONGEST_PAUSE = 60.0
@@ -52,7 +51,7 @@ def _retry_after(headers: httpx.Headers) -> float | None:
     text = headers.get("Retry-After", "").strip()
     try:
         return max(0, int(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

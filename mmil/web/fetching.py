@@ -121,7 +121,7 @@ class Fetcher:
         try:
             async with asyncio.timeout(PAGE_SECONDS):
                 found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise TransientError("its host is unknown") from None
         addresses = [str(entry[4][0]) for entry in found]
         if not all(may_fetch(address, self._allowed) for address in addresses):
@@ -138,7 +138,7 @@ def _parsed(address: str, base: httpx.URL | None = None) -> httpx.URL:
             and 0 < (url.port or 80) < 2**16
         ):
             return url.copy_with(userinfo=b"", fragment=None)
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         pass
     raise FetchError("not a web address")
 

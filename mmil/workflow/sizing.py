@@ -32,7 +32,7 @@ class Forecast(NamedTuple):
     bytes: float
 
     @classmethod
-    def of(cls, extraction: Step, catalog: Catalog) -> "Forecast":
+    def of(cls, extraction: Step, catalog: Catalog) -> Forecast:
         """From a few bags, spread over the data set."""
         spread = range(0, len(catalog.bags), -(-len(catalog.bags) // _PROBED_BAGS))
         options, recipe = extraction.options, _recipe(extraction, catalog.take(spread[:3]).names)

@@ -49,7 +49,7 @@ with Store(features) as regions, Store(keywords) as words:
         item = joined.read(index)
         item = item._replace(rows=tagger.prediction_rows(item, locate=True))
         pairs = pair_rows(item, tagger)
-        tops[index] = [*map(Pair, pairs["instances/word"][:1], pairs["instances/boxes"].tolist())]
+        tops[index] = [*map(Pair, pairs["instances/word"][:1], pairs["instances/boxes"].tolist(), strict=False)]
         found.append(of_classes(Objects.from_rows(item.rows)))
 bags = [catalog.bags[index] for index in tops]
 of_words = word_figures(truth, tops, catalog.bags)

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_slurm_s_grant_limits_the_cores(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 3)
     monkeypatch.setattr(Path, "read_text", lambda _: "max 100000")
     assert available_cores() == 3
     for variable, cores in (("SLURM_CPUS_ON_NODE", 2), ("SLURM_CPUS_PER_TASK", 1)):

@@ -1,4 +1,5 @@
 import io
+from compression import zstd
 
 import brotlicffi
 import pytest
@@ -27,9 +28,10 @@ def moved(url, target):
     return url, 301, {"Content_Type": "text/html", "Location": target}, b"Moved"
 
 
-def packed(record):
+def packed(record, coding="br"):
     url, status, headers, body = record
-    return url, status, headers | {"Content_Encoding": "br"}, brotlicffi.compress(body * (20 if b"<" in body else 1))
+    compress = {"br": brotlicffi, "zstd": zstd}[coding].compress
+    return url, status, headers | {"Content_Encoding": coding}, compress(body * (20 if b"<" in body else 1))
 
 
 def corpus(folder, *records):
@@ -46,7 +48,9 @@ def corpus(folder, *records):
     ("records", "url"),
     [
         ([packed(page("/cow")), packed(image("cow"))], "cow"),
+        ([packed(page("/cow"), "zstd"), packed(image("cow"), "zstd")], "cow"),
         ([page("/cow", Content_Encoding="br"), image("cow")], "cow"),
+        ([page("/cow", Content_Encoding="zstd"), image("cow")], "cow"),
         ([page("../vache à lait.png#top"), image("vache%20%C3%A0%20lait.png")], "vache%20%C3%A0%20lait.png"),
         ([page("//EXAMPLE.org:443/c%6fw?size=a b"), image("cow?size=a%20b")], "cow?size=a%20b"),
         ([image("new/cow"), page("old"), moved("a/old", "../older"), moved("older", SITE + "new/cow")], "new/cow"),
@@ -59,6 +63,6 @@ def test_an_image_is_found_however_its_page_reaches_it(tmp_path, records, url):
 
 def test_loops_and_errors_give_no_image_and_an_unread_page_is_named(tmp_path, caplog):
     loop, gone = [page("/x"), moved("x", "/y"), moved("y", "/x")], [page("/gone"), image("gone", 404)]
-    entries = corpus(tmp_path, *loop, *gone, page("/cow", Content_Encoding="zstd"), page("/cow"), image("cow"))
+    entries = corpus(tmp_path, *loop, *gone, page("/cow", Content_Encoding="compress"), page("/cow"), image("cow"))
     assert list(entries) == [SITE + "cow"]
-    assert f"left out 1 page: {SITE}a/page (compressed with zstd)" in caplog.text
+    assert f"left out 1 page: {SITE}a/page (compressed with compress)" in caplog.text

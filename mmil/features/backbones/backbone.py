@@ -113,7 +113,7 @@ class Backbone:
         try:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self._autocast):
                 tokens, vectors = self._model(x)
-        except (torch.OutOfMemoryError, torch.AcceleratorError):
+        except torch.OutOfMemoryError, torch.AcceleratorError:
             raise
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
             cause = " ".join(str(error).split())[:200]

@@ -82,7 +82,7 @@ class BackboneExtractor:
         width, height = (step * cells for cells in grid_like(size, round(side / step))) if step else (side, side)
         return (width * tiles, height * tiles), Resampling.BICUBIC
 
-    def tokens(self, pixels: np.ndarray) -> tuple["torch.Tensor", "torch.Tensor"]:
+    def tokens(self, pixels: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         """The grid (h, w, D) over all tiles, and the mean of their whole-image vectors (1, D), to be trained."""
         import torch
 

@@ -61,7 +61,7 @@ def import_timm() -> Any:
     if "timm" not in sys.modules:
         try:
             import_module("torchvision")
-        except (ImportError, RuntimeError):  # absent, or built for another torch
+        except ImportError, RuntimeError:  # absent, or built for another torch
             stand_ins = {f"torchvision{name}": _EmptyNames(f"torchvision{name}") for name in _TORCHVISION}
             sys.modules.update(stand_ins)
             try:

@@ -113,15 +113,15 @@ class MilNetwork(Model):
         return scores
 
     @cached_property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         return self._network("network", self.settings)
 
     @cached_property
-    def _text(self) -> "tuple[Network, Fusion] | None":
+    def _text(self) -> tuple[Network, Fusion] | None:
         fusion = from_optional_group(Fusion, self.header.learnt, "fusion")
         return (self._network("text", self.settings["text"]), fusion) if fusion else None
 
-    def _network(self, group: str, spec: Mapping[str, Any]) -> "Network":
+    def _network(self, group: str, spec: Mapping[str, Any]) -> Network:
         import torch
 
         from mmil.compute.devices import choose_device

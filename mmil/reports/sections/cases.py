@@ -44,7 +44,7 @@ class Room(NamedTuple):
     boxes: int = 150_000
     pictures: int = 2000
 
-    def shared_by(self, count: int) -> "Room":
+    def shared_by(self, count: int) -> Room:
         return Room(*(each // count for each in self))
 
 
