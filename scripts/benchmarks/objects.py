@@ -3,7 +3,7 @@
 python scripts/benchmarks/objects.py DATA OUT [--truth boxes.csv] [--negative-label NAME] [--shares 0.1 1]
 
 It then times `run` again with one label corrected. With --shares, it trains again with the true boxes of those shares
-of the training images, drawn at random.
+of the training images, drawn at random. A share that is given twice is drawn twice.
 """
 
 import argparse
@@ -40,11 +40,11 @@ def show(title, result):
     print(f"{title}: {', '.join(cells)}", flush=True)
 
 
-def boxes_of(share):
+def boxes_of(share, draw):
     with Store(features) as store:
         catalog = with_truth(store.catalog, given.truth, None, None)
     training = [bag for bag in catalog.bags if bag.split == "train"]
-    chosen = np.random.default_rng(0).permutation(len(training))[: round(share * len(training))]
+    chosen = np.random.default_rng(draw).permutation(len(training))[: round(share * len(training))]
     images = [image for index in chosen for image in training[index].images]
     with (path := given.out.with_suffix(".csv")).open("w", newline="") as file:
         rows = [(image.path, one.label, *one.box) for image in images for one in image.objects if not one.difficult]
@@ -86,6 +86,7 @@ ran = timed("-m", "mmil", "run", given.data, "-o", given.out, "--json", *options
 show(f"image labels alone, in {ran.seconds:.0f} s", json.loads(ran.output))
 print(f"a prediction takes {prediction_over_backbone():.2f}x the time of its features", flush=True)
 print(f"with a correction, the same run takes {run_corrected():.0f} s", flush=True)
-for share in given.shares:
-    model = mmil.train_classifier(features, given.out.with_suffix(".h5"), true_boxes=boxes_of(share))
+for number, share in enumerate(given.shares):
+    boxes = boxes_of(share, draw=given.shares[:number].count(share))
+    model = mmil.train_classifier(features, given.out.with_suffix(".h5"), true_boxes=boxes)
     show(f"true boxes on {share:.0%}", mmil.evaluate(features, model=model, truth=given.truth))
