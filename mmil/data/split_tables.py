@@ -7,13 +7,13 @@ from pathlib import Path
 
 from mmil.data.bag_rows import split_of
 from mmil.data.headers import PATH, SPLIT
-from mmil.data.tables import INDEX, Row, number, plain_name, read_table
+from mmil.data.tables import INDEX, Row, has_columns, number, plain_name, read_table
 from mmil.errors import InputError
 
-_CLAM = re.compile(rb"\W*train\W+(val\W+)?test\W*", re.IGNORECASE)
 _OWN = re.compile(rb"name,split\n(?:\w[\w./-]*+,(?:train|test)\n)++")  # as mmil writes it, with plain names
 _HEADERS = {"name": ("name", "bag", *PATH, "slide_id"), "split": SPLIT}
 _PARTS = {part: (part,) for part in ("train", "val", "test")}
+_CLAM = {part: _PARTS[part] for part in ("train", "test")}
 
 
 def read_split(path: Path, columns: str | None = None) -> dict[str, str]:
@@ -29,15 +29,12 @@ def read_split(path: Path, columns: str | None = None) -> dict[str, str]:
 
 
 def _is_clam(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return bool(_CLAM.fullmatch(file.readline(100)))
+    return has_columns(path, _CLAM) and not has_columns(path, _HEADERS)
 
 
 def _clam_rows(path: Path) -> Iterator[Row]:
     """splits_0.csv lists the slides of each part in its column. splits_0_bool.csv has a row of flags for each slide."""
-    table = read_table(path, None, {"train": _PARTS["train"]}, _PARTS | {"name": (INDEX,)})
+    table = read_table(path, None, _CLAM, _PARTS | {"name": (*_HEADERS["name"], INDEX)})
     flags = all(row.cells.get(part, "").lower() in ("true", "false", "") for row in table for part in _PARTS)
     if flags and "name" not in table.used:
         raise InputError(f"{path}: has flags for train and test, but no first column of names")
@@ -49,7 +46,7 @@ def _clam_rows(path: Path) -> Iterator[Row]:
 
 def read_stands_for(path: Path, columns: str | None = None) -> dict[str, int]:
     """Of a sample's table: how many bags of the whole data set each of its bags stands for. Empty for other tables."""
-    if _is_clam(path) or path.read_bytes().startswith(b"name,split\n"):
+    if path.read_bytes().startswith(b"name,split\n") or _is_clam(path):
         return {}
     table, counts = read_table(path, columns, _HEADERS, {"stands_for": ("stands_for",)}), {}
     for row in table if "stands_for" in table.used else ():

@@ -91,6 +91,14 @@ def read_table(
     return _table(path, _readings(path), option, required, optional or {}, headless, rest, shared)
 
 
+def has_columns(path: Path, required: Headers) -> bool:
+    """Whether `read_table` would find a header with these columns."""
+    readings = _readings(path)
+    with suppress(InputError):
+        return bool(_find_header(path, readings, required, required, ()))
+    return False
+
+
 def table_of(path: Path, records: Sequence[Mapping[str, Any]], option: str | None, optional: Headers) -> Table:
     """The same for records that were read from JSON. Each has a `path`."""
     return _table(path, [partial(_records, records)], option, {"path": ("path",)}, optional, unit="image")

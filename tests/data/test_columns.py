@@ -154,6 +154,8 @@ def test_a_lost_image_does_not_become_its_namesake():
         "name,split\n007,train\nb,Training\nc,val\nd,test\n",
         ",train,val,test\n0,007,c,d\n1,b,,\n",
         ",train,val,test\n007,True,False,False\nb,True,False,False\nc,False,True,False\nd,False,False,True\n",
+        "Fold 1\rtest;train;val;note\rd;007;c;x\r;b;;\r",
+        "test,val,train,slide_id\nFALSE,FALSE,TRUE,007\n,,TRUE,b\n,TRUE,,c\nTRUE,,,d\n",
     ],
 )
 def test_split_files(text):
