@@ -115,6 +115,9 @@ def int8(operations: str) -> None:
     import torch
 
     print(time.perf_counter() - start)
+    if not torch.cpu.get_capabilities().get("avx512_vnni"):
+        # torch's integer product is then a plain loop. AVX2 multiplies bytes twice as fast as floats, at best.
+        return float32(str(float(operations) / 2))
     a, b = torch.ones(1024, 384, dtype=torch.int8), torch.ones(384, 1536, dtype=torch.int8)
     on_all_cores(lambda _: torch._int_mm(a, b).shape, range(round(float(operations) / (2 * 1024 * 384 * 1536))))
 
