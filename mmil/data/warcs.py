@@ -3,7 +3,6 @@
 import io
 import zlib
 from collections.abc import Callable, Iterator
-from compression import zstd
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -107,9 +106,12 @@ def _body(record: Record, most_bytes: int) -> bytes:
         return bytes(record.content_stream().read(most_bytes))
     record.http_headers.remove_header("Content-Encoding")  # warcio would unpack it with no limit on its size
     body = bytes(record.content_stream().read(most_bytes))
-    try:
-        if coding == "zstd":
+    if coding == "zstd":
+        from compression import zstd  # only here, since Python may be built without it
+
+        with suppress(zstd.ZstdError, EOFError):
             return zstd.open(io.BytesIO(body)).read(most_bytes)
-        return bytes(brotlicffi.Decompressor().decompress(body, output_buffer_limit=most_bytes))
-    except brotlicffi.error, zstd.ZstdError, EOFError:  # a crawler's browser may unpack the body, and keep the header
-        return body
+    else:
+        with suppress(brotlicffi.error):
+            return bytes(brotlicffi.Decompressor().decompress(body, output_buffer_limit=most_bytes))
+    return body  # crawlers that drive a browser store the body unpacked, and keep the header
