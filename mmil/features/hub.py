@@ -44,9 +44,9 @@ class Pretrained(NamedTuple):
 
     def processor_settings(self) -> dict[str, Any]:
         """Its image processor's. Another program may have cached the model without them, so the hub is asked once."""
-        if self.revision and not any((self.folder / file).exists() for file in _PROCESSOR_FILES):
-            for file in _PROCESSOR_FILES:
-                _complete(self, file)
+        for wanted in _PROCESSOR_FILES:
+            if self.revision and not any((self.folder / file).exists() for file in _PROCESSOR_FILES):
+                _complete(self, wanted)
         older, newer = map(self.settings, _PROCESSOR_FILES)
         return newer.get("image_processor") or older
 

@@ -88,6 +88,7 @@ def test_a_cache_that_lacks_the_constants_is_completed_or_refused(monkeypatch, t
         huggingface_hub, "hf_hub_download", lambda _, file, revision: (folder / file).write_text(json.dumps(OWN))
     )
     assert backbone_settings("some/vit", None, 1, False)["normalisation"]["mean"] == OWN["image_mean"]
+    assert not (folder / "processor_config.json").exists()  # a mirror may answer for a missing file with an error
 
 
 def test_a_gated_model_names_the_token(monkeypatch):
