@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mmil import __version__
 from mmil.errors import InputError, require_extra
 from mmil.features.backbones.extractor import Hardware
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _IR_VERSION, _OPSET = 8, 18  # the first whose Resize has antialiasing
 _START = b"\x08\x08\x12\x04mmil"  # the IR version and the producer's name
+_TOLERANCE = 0.05  # the heat maps of a sound graph differ by up to 0.01
 _MOST_BYTES = 2e9  # of one protocol buffer
 _INPUT = (
     "uint8 (height, width, 3): the whole image at its own size, upright, in RGB; the graph resizes and normalises it"
@@ -33,7 +36,8 @@ _INPUT = (
 def write(store: Store, out: Path, backbone: str | None) -> None:
     """`backbone` is where the model's backbone is now, if it has moved."""
     model = _exportable(model_in(store, Hardware("cpu", "float32"), backbone))
-    require_extra("onnx", "onnx", "--format onnx")
+    for library in ("onnx", "onnxruntime"):
+        require_extra(library, "onnx", "--format onnx")
     with claim(out, _START, [store.path]) as output:
         import onnx
 
@@ -64,7 +68,7 @@ def _exportable(model: Model) -> MilNetwork:
 
 
 def _traced(module: PixelsToScores, path: Path) -> bytes:
-    """A trace may fix a size in silence, so it is first tried on an image of another shape."""
+    """A trace may fix a size in silence, so the graph is first run on an image of another shape."""
     import torch
 
     from mmil.features.backbones.transformers_models import silenced
@@ -78,15 +82,22 @@ def _traced(module: PixelsToScores, path: Path) -> bytes:
     outputs = ["scores", "heat_maps", *["novelty"] * bool(module.model.novelty)]
     with torch.no_grad(), silenced(), warnings.catch_warnings(action="ignore"):
         try:
-            expected, traced = module(tall), torch.jit.trace(module, wide, check_trace=False)
-            with torch.jit.optimized_execution(False):
-                torch.testing.assert_close(traced(tall), expected, atol=1e-3, rtol=0)
+            expected = [each.numpy() for each in module(tall)]
             how: dict[str, Any] = {"f": file, "input_names": ["image"], "output_names": outputs, "dynamic_axes": axes}
             torch.onnx.export(module, (wide,), dynamo=False, opset_version=_OPSET, autograd_inlining=False, **how)
-        except (AssertionError, RuntimeError) as error:
+            torch.testing.assert_close(_outputs(file.getvalue(), tall.numpy()), expected, atol=_TOLERANCE, rtol=0)
+        except Exception as error:  # torch and ONNX Runtime each have their own
             cause = " ".join(str(error).split())[:200]
             raise InputError(f"{refusal} cannot be traced for images of every shape ({cause})") from error
     return file.getvalue()
+
+
+def _outputs(graph: bytes, image: np.ndarray) -> list[np.ndarray]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4  # a failure is raised, and need not be printed too
+    return list(onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"]).run(None, {"image": image}))
 
 
 def _metadata(model: MilNetwork) -> dict[str, Any]:
