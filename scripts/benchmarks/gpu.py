@@ -10,12 +10,11 @@ start-up, which is taken to be the time for 64 images.
 
 import os
 import sys
-from itertools import cycle, islice
 from pathlib import Path
 
 import h5py
 import numpy as np
-from measuring import mmil_afresh, timed
+from measuring import mmil_afresh, repeated, timed
 from PIL import Image
 
 NAME, SIZE, BATCH, FEW = "facebook/dinov2-small", 448, 32, 64
@@ -52,20 +51,12 @@ def loop(folder, out, workers):
         os.fsync(file.id.get_vfd_handle())  # as mmil does
 
 
-def repeated(photos, work, images):
-    """Each copy has a few bytes appended, so that none is the same file."""
-    folder = work / f"photos-{images}"
-    for number, path in enumerate(islice(cycle(sorted(photos.glob("*.jpg"))), images)):
-        (folder / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
-        (folder / "ab"[number % 2] / f"{number}.jpg").write_bytes(path.read_bytes() + b"%d" % number)
-    return folder
-
-
 def compare(photos, work, images):
     from mmil.compute.threads import available_cores
     from mmil.stores.reading import Store
 
-    out, folders = work / "out.h5", {count: repeated(photos, work, count) for count in (FEW, images // 10, images)}
+    out = work / "out.h5"
+    folders = {count: repeated(photos, count, 2, work / f"photos-{count}") for count in (FEW, images // 10, images)}
 
     def by_loop(folder, workers):
         out.unlink(missing_ok=True)

@@ -7,15 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import mmil_afresh
+from measuring import mmil_afresh, repeated
 
-photos = [path.read_bytes() for path in sorted(Path(sys.argv[1]).rglob("*.jpg"))]
 for images in (4_500, 45_000):
     with tempfile.TemporaryDirectory(dir=sys.argv[2]) as folder:
         data, features, codebook = (Path(folder, name) for name in ("data", "features.h5", "codebook.h5"))
-        for i in range(images):
-            (data / str(i % 15)).mkdir(parents=True, exist_ok=True)
-            (data / f"{i % 15}/{i}.jpg").write_bytes(photos[i % len(photos)] + b"%d" % i)
+        repeated(Path(sys.argv[1]), images, 15, data)
         took = {"extract": mmil_afresh("extract", data, "--features", "lab", out=features)}
         mmil_afresh("learn-codebook", features, "--iterations", 1, "--memory", 0.02, out=codebook)
         took["encode"] = mmil_afresh("encode", features, "--codebook", codebook, out=Path(folder, "encodings.h5"))

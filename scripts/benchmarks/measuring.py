@@ -52,6 +52,15 @@ def write_tiny_bags(path: str, bags: int, together: int = 0) -> None:
     np.savetxt(path, np.column_stack([label, owner, vectors]), ["%d", "%d", *["%.4f"] * 16], ",")
 
 
+def repeated(photos: Path, images: int, classes: int, folder: Path) -> Path:
+    """Class folders of so many copies of the JPEGs in `photos`. Each has a few bytes appended, so that all differ."""
+    contents = [path.read_bytes() for path in sorted(photos.rglob("*.jpg"))]
+    for i in range(images):
+        (folder / str(i % classes)).mkdir(parents=True, exist_ok=True)
+        (folder / f"{i % classes}/{i}.jpg").write_bytes(contents[i % len(contents)] + b"%d" % i)
+    return folder
+
+
 def subset(data: Path, per_class: int, folder: Path) -> Path:
     """Class folders of links to a random few of each class."""
     rng = np.random.default_rng(0)
